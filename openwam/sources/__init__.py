@@ -1,0 +1,1 @@
+"""Storage formats. A source gives episodes, rows and frames, and knows nothing of windows."""

@@ -1,0 +1,45 @@
+"""A camera whose frames are encoded pictures inside the data files."""
+
+import io
+from collections.abc import Mapping
+
+import numpy as np
+from PIL import Image
+
+from openwam.errors import DataError
+from openwam.sources.lerobot.root import LeRobotRoot
+
+# Pillow hands some other formats to outside programs.
+_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF")
+
+
+class PictureCamera:
+    def __init__(self, root: LeRobotRoot, name: str) -> None:
+        self.name, self._root = name, root
+
+    def missing(self, episodes: np.ndarray) -> dict[int, str]:
+        """Nothing: the pictures come with the rows."""
+        return {}
+
+    def draw(self, episode: int, tiles: Mapping[int, np.ndarray]) -> None:
+        cells = self._root.rows.cells(episode, self.name, list(tiles))
+        for cell, (step, tile) in zip(cells, tiles.items(), strict=True):
+            try:
+                with Image.open(self._source(cell), formats=_FORMATS) as picture:
+                    if picture.mode[0] in "IF":
+                        raise ValueError(f"mode {picture.mode} is depth, not colour")
+                    size = (tile.shape[1], tile.shape[0])
+                    tile[:] = picture.convert("RGB").resize(size, Image.Resampling.BILINEAR)
+            except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+                raise DataError(
+                    f"in {self._root.rows.path(episode)}, the picture of step {step} cannot be "
+                    f"read ({error}). Export the episode again or leave it out of `episodes`."
+                ) from error
+
+    def _source(self, cell: object) -> io.BytesIO | str:
+        match cell:
+            case {"bytes": bytes(encoded)} | bytes(encoded):
+                return io.BytesIO(encoded)
+            case {"path": str(name)}:
+                return self._root.folder.file(name)
+        raise ValueError("the cell has neither bytes nor a path")

@@ -1,0 +1,165 @@
+"""The data files' rows: streamed for statistics, and kept in shared memory for windows."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from openwam.errors import DataError
+from openwam.shared import SharedArray, WarnOnce
+from openwam.sources.folder import DatasetFolder
+from openwam.sources.lerobot.episodes import EpisodeTable
+from openwam.sources.lerobot.info import INFO_FILE, Info
+from openwam.sources.lerobot.locator import Block, RowLocator, wrong_length
+from openwam.sources.parquet import BadCellError, numeric_layout, open_parquet, to_numpy
+
+_BATCH_ROWS = 16_384
+
+Rows = Mapping[str, np.ndarray]  # Column name -> values, shape [rows, ...].
+Layouts = Mapping[str, np.dtype]  # Column name -> the type and shape of one cell.
+
+
+@dataclass(frozen=True)
+class RowBatch:
+    """Rows, each with its episode and its step in that episode."""
+
+    episodes: np.ndarray
+    steps: np.ndarray
+    columns: Rows
+
+
+class RowTable:
+    def __init__(
+        self, folder: DatasetFolder, info: Info, episodes: EpisodeTable, locator: RowLocator
+    ) -> None:
+        self._folder, self._info, self._episodes, self._locator = folder, info, episodes, locator
+        self.starts = np.cumsum(episodes.lengths) - episodes.lengths  # With all laid end to end.
+        self._stores: dict[np.dtype, tuple[SharedArray, SharedArray]] = {}
+        self._report_drift = WarnOnce()
+
+    def layouts(
+        self, episode: int, required: Sequence[str], optional: Sequence[str]
+    ) -> dict[str, np.dtype | None]:
+        """How the columns are stored in this episode's file; None for those that are not numeric."""
+        with open_parquet(self._folder.file(self._locator.file(episode))) as file:
+            self._check_row_count(episode, file.num_rows)
+            present = [name for name in optional if name in file.schema.names]
+            names = list(dict.fromkeys([*required, *present]))
+            _, first_row = next(file.batches(names, range(1), batch_rows=1))
+        layouts = {name: numeric_layout(first_row[name]) for name in names}
+        for name, layout in layouts.items():
+            declared = name in self._info.features and self._info.features[name].shape
+            if layout and declared and math.prod(declared) != math.prod(layout.shape):
+                raise DataError(
+                    f"{file.path}: {name!r} has shape {list(layout.shape)} in the first row, but "
+                    f"{declared} in {INFO_FILE}. Correct whichever is wrong."
+                )
+        return layouts
+
+    def scan(self, block: Block, layouts: Layouts) -> Iterator[RowBatch]:
+        """The rows of the block's episodes, in batches of bounded size."""
+        firsts = self._locator.first_row[block.episodes]
+        lengths = self._episodes.lengths[block.episodes]
+        layouts = {"episode_index": np.dtype(np.float64), **layouts}
+        with open_parquet(self._folder.file(block.file)) as file:
+            self._check_row_count(block.episodes[0], file.num_rows)
+            span = range(firsts[0], firsts[-1] + lengths[-1])
+            for first, batch in file.batches(list(layouts), span, _BATCH_ROWS):
+                rows = np.arange(first, first + batch.num_rows)
+                owners = firsts.searchsorted(rows, side="right") - 1
+                steps = rows - firsts[owners]
+                wanted = (owners >= 0) & (steps < lengths[owners])
+                if wanted.any():
+                    kept = batch if wanted.all() else batch.filter(pa.array(wanted))
+                    yield self._convert(kept, layouts, block.episodes[owners[wanted]], steps[wanted])
+
+    def reserve(self, layouts: Layouts) -> np.dtype:
+        """Set memory aside for these columns, before workers fork. Returns the key to `episode`."""
+        record = np.dtype(sorted(layouts.items()), align=True)
+        if record not in self._stores:
+            rows = int(self._episodes.lengths.sum())
+            try:
+                self._stores[record] = SharedArray(rows, record), SharedArray(len(self._episodes), bool)
+            except OSError as error:
+                raise DataError(
+                    f"{self._folder.root}: {rows} rows of {record.itemsize} bytes do not fit in "
+                    "this machine's memory. Use fewer columns, or split the dataset."
+                ) from error
+        return record
+
+    def episode(self, episode: int, record: np.dtype, block: Block) -> np.ndarray:
+        """An episode's records. The first process to need them reads its block for all."""
+        records, is_loaded = (shared.values for shared in self._stores[record])
+        if not is_loaded[episode]:
+            names = record.names or ()
+            for batch in self.scan(block, {name: record[name] for name in names}):
+                positions = self.starts[batch.episodes] + batch.steps
+                for name in names:
+                    records[name][positions] = batch.columns[name]
+            for member in block.episodes:
+                self._check_clock(member, self._slice(records, member))
+            is_loaded[block.episodes] = True
+        return self._slice(records, episode)
+
+    def cells(self, episode: int, column: str, steps: Sequence[int]) -> list[object]:
+        """Values of a column that is not numeric, such as text or pictures."""
+        first = int(self._locator.first_row[episode])
+        with open_parquet(self.path(episode)) as file:
+            return [file.cell(column, first + step) for step in steps]
+
+    def path(self, episode: int) -> str:
+        return self._folder.path(self._locator.file(episode))
+
+    def where(self, episode: int) -> str:
+        return f"{self._folder.root}, episode {self._episodes.numbers[episode]}"
+
+    def _slice(self, records: np.ndarray, episode: int) -> np.ndarray:
+        return records[self.starts[episode] :][: self._episodes.lengths[episode]]
+
+    def _convert(
+        self, batch: pa.RecordBatch, layouts: Layouts, episodes: np.ndarray, steps: np.ndarray
+    ) -> RowBatch:
+        columns = {}
+        try:
+            for name, layout in layouts.items():
+                columns[name] = to_numpy(batch[name], layout)
+            name, numbers = "episode_index", columns["episode_index"].ravel()
+            if (strays := np.flatnonzero(numbers != self._episodes.numbers[episodes])).size:
+                raise BadCellError(strays[0], f"{numbers[strays[0]]:g}")
+        except BadCellError as bad:
+            episode = episodes[bad.row]
+            raise self._damaged(
+                episode,
+                f"in {self._locator.file(episode)}, {name!r} holds {bad.found} at step "
+                f"{steps[bad.row]}.",
+            ) from None
+        return RowBatch(episodes, steps, columns)
+
+    def _check_row_count(self, episode: int, rows: int) -> None:
+        length = self._episodes.lengths[episode]
+        end = self._locator.first_row[episode] + length
+        if rows < end or (self._locator.is_per_episode and rows > end):
+            raise self._damaged(episode, wrong_length(length, rows, self._locator.file(episode)))
+
+    def _check_clock(self, episode: int, records: np.ndarray) -> None:
+        names = records.dtype.names or ()
+        if "frame_index" in names:
+            counter = records["frame_index"].ravel()
+            if (counter[1:] <= counter[:-1]).any():
+                raise self._damaged(episode, "its rows are not in the order of 'frame_index'.")
+        if "timestamp" in names:
+            frames = records["timestamp"].ravel().astype(float) * self._info.fps
+            drift = np.abs(frames - np.arange(len(frames))).max()
+            if drift > 0.5:
+                self._report_drift(
+                    f"{self.where(episode)}: timestamps drift up to {drift:.1f} frames from "
+                    f"{self._info.fps:g} fps, as may those of other episodes. Row k is paired "
+                    "with frame k regardless."
+                )
+
+    def _damaged(self, episode: int, problem: str) -> DataError:
+        return DataError(
+            f"{self.where(episode)}: {problem} Repair the episode or leave it out of `episodes`."
+        )

@@ -1,0 +1,59 @@
+"""The episodes and columns of a root that one reader uses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from openwam.errors import ConfigError, suggestion
+from openwam.sources.lerobot.pictures import PictureCamera
+from openwam.sources.lerobot.root import LeRobotRoot
+from openwam.sources.lerobot.videos import VideoCamera
+
+_BOOKKEEPING = ("task_index", "timestamp", "frame_index")
+
+
+class LeRobotSource:
+    def __init__(self, root: LeRobotRoot, columns: Sequence[str]) -> None:
+        self.root = root
+        self._columns = list(columns)
+
+    def camera(self, name: str) -> VideoCamera | PictureCamera:
+        info = self.root.info
+        if name not in info.color_cameras:
+            is_depth = name in info.features and info.features[name].is_depth
+            problem = f"{name!r} is a depth camera, not colour" if is_depth else f"no camera {name!r}"
+            raise ConfigError(
+                f"{self.root.folder.root}: {problem}. {suggestion(name, info.color_cameras)}"
+            )
+        if info.features[name].dtype == "image":
+            return PictureCamera(self.root, name)
+        return VideoCamera(self.root, name, self._row_seconds)
+
+    def use(self, episodes: np.ndarray, reference: int) -> None:
+        """Prepare to read located `episodes`, whose columns must be stored as `reference`'s are."""
+        rows, locator = self.root.rows, self.root.locator
+        locator.check(np.append(episodes, reference))
+        layouts = rows.layouts(reference, self._columns, _BOOKKEEPING)
+        self.layouts = {name: layout for name, layout in layouts.items() if layout is not None}
+        self._record = rows.reserve(self.layouts)
+        self._blocks = locator.blocks(np.unique(episodes))
+        self._block_of = np.full(len(self.root.episodes), len(self._blocks))
+        for number, block in enumerate(self._blocks):
+            self._block_of[block.episodes] = number
+
+    def rows(self, episode: int, steps: range) -> dict[str, np.ndarray]:
+        """A private copy of some rows: the reader's columns, and the bookkeeping ones."""
+        records = self._records(episode)[steps.start : steps.stop]
+        rows = {name: records[name].copy() for name in self.layouts}
+        for name in self._columns:
+            if name not in rows:
+                rows[name] = np.fromiter(self.root.rows.cells(episode, name, steps), object)
+        return rows
+
+    def _records(self, episode: int) -> np.ndarray:
+        return self.root.rows.episode(episode, self._record, self._blocks[self._block_of[episode]])
+
+    def _row_seconds(self, episode: int) -> np.ndarray:
+        if "timestamp" in self.layouts:
+            return self._records(episode)["timestamp"].ravel()
+        return np.arange(self.root.episodes.lengths[episode]) / self.root.info.fps

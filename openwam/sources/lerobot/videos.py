@@ -1,0 +1,103 @@
+"""A camera whose frames are in MP4 files."""
+
+import uuid
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from openwam.caching import ThreadCache
+from openwam.errors import DataError
+from openwam.shared import WarnOnce
+from openwam.sources.lerobot.info import INFO_FILE
+from openwam.sources.lerobot.placement import Claim, place_episodes
+from openwam.sources.lerobot.root import LeRobotRoot
+from openwam.video.decoder import VideoFile
+from openwam.video.scale import draw_frame
+
+_REMEDY = "Export the episode again or leave it out of `episodes`."
+_placements: ThreadCache[dict[int, range | str]] = ThreadCache(
+    50_000, lambda places: 50 + len(places)
+)
+
+
+class VideoCamera:
+    def __init__(self, root: LeRobotRoot, name: str, row_seconds: Callable[[int], np.ndarray]) -> None:
+        if root.info.video_path is None:
+            raise DataError(
+                f"{root.folder.path(INFO_FILE)} declares the video {name!r}, but its video_path "
+                "is null. Add the template of the video files."
+            )
+        self.name, self._root, self._row_seconds = name, root, row_seconds
+        table, template, prefix = root.episodes, root.template("video_path"), f"videos/{name}"
+        self._files = table.files(template, prefix, name)
+        if template.is_per_episode and f"{prefix}/from_timestamp" not in table.frame:
+            self._from, self._to = np.zeros(len(table)), np.full(len(table), np.inf)
+        else:
+            self._from = table.reals(f"{prefix}/from_timestamp")
+            self._to = table.reals(f"{prefix}/to_timestamp")
+        order = np.lexsort((self._from, self._files.file_of))
+        self._in_file_order = order[table.lengths[order] > 0]
+        self._sorted_files = self._files.file_of[self._in_file_order]
+        self._cache_key = uuid.uuid4().int
+        self._report_rate = WarnOnce()
+
+    def missing(self, episodes: np.ndarray) -> dict[int, str]:
+        """The episodes whose file is absent, with its name."""
+        files, folder = self._files, self._root.folder
+        absent = [at for at in np.unique(files.file_of[episodes]) if not folder.has(files.names[at])]
+        lost = episodes[np.isin(files.file_of[episodes], absent)]
+        return {episode: files.name(episode) for episode in lost.tolist()}
+
+    def draw(self, episode: int, tiles: Mapping[int, np.ndarray]) -> None:
+        with VideoFile(self._root.folder.file(self._files.name(episode))) as video:
+            first = self._first_frame(video, episode)
+            for frame, picture in video.decode([first + step for step in tiles]):
+                draw_frame(picture, tiles[frame - first])
+
+    def _first_frame(self, video: VideoFile, episode: int) -> int:
+        file = int(self._files.file_of[episode])
+        key = (self._cache_key, file, video.version)
+        place = _placements.get(key, lambda: self._place(video, file))[episode]
+        if isinstance(place, str):
+            raise DataError(f"in {video.path}, {place}. {_REMEDY}")
+        length = self._root.episodes.lengths[episode]
+        if len(place) != length and not (len(place) > length and self._is_tail(video, episode, place)):
+            detail = ", whose times do not match the rows'" if len(place) > length else ""
+            raise DataError(
+                f"the episode has {length} rows, but {video.path} holds {len(place)} frames for "
+                f"it{detail}. {_REMEDY}"
+            )
+        return place.start
+
+    def _is_tail(self, video: VideoFile, episode: int, place: range) -> bool:
+        """Whether the surplus frames all come after the last row."""
+        row_seconds = self._row_seconds(episode)
+        frame_seconds = video.index.pts_seconds[place.start :][: len(row_seconds)]
+        gaps = np.abs(frame_seconds - frame_seconds[0] - row_seconds)
+        return bool(gaps.max() * self._root.info.fps < 0.75)
+
+    def _place(self, video: VideoFile, file: int) -> dict[int, range | str]:
+        first, stop = self._sorted_files.searchsorted([file, file + 1])
+        episodes = self._in_file_order[first:stop]
+        table, times, fps = self._root.episodes, video.index.pts_seconds, self._root.info.fps
+        columns = (column[episodes].tolist() for column in (self._from, self._to, table.lengths))
+        places = place_episodes(times, list(map(Claim, *columns)), fps)
+
+        # After a bad merge, two episodes claim the same frames, and nothing says whose they are.
+        reach = 0
+        for at in range(1, len(episodes)):
+            earlier, later = episodes[reach], episodes[at]
+            if self._from[later] < self._to[earlier] - 0.5 / fps:
+                places[reach] = places[at] = (
+                    f"episodes {table.numbers[earlier]} and {table.numbers[later]} both claim the "
+                    f"frames from {self._from[later]:.3f} s on"
+                )
+            reach = at if self._to[later] > self._to[earlier] else reach
+
+        seconds = times[-1] - times[0]
+        if seconds and abs(seconds * fps - (len(times) - 1)) > max(0.5, len(times) / 2000):
+            self._report_rate(
+                f"{video.path} runs at {(len(times) - 1) / seconds:.5g} fps, but {INFO_FILE} says "
+                f"{fps:g}. Where their counts agree, row k is paired with frame k regardless."
+            )
+        return dict(zip(episodes.tolist(), places, strict=True))
