@@ -19,6 +19,10 @@ class ConfigError(DatasetError, ValueError):
     """A setting or argument is unknown, malformed or at odds with the data."""
 
 
+class EmptySplitError(ConfigError):
+    """The split that was asked for has no samples."""
+
+
 class ReaderError(DatasetError, TypeError):
     """A reader class does not keep the contract of its base."""
 

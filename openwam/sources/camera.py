@@ -9,6 +9,9 @@ import numpy as np
 class Camera(Protocol):
     name: str
 
+    def missing(self, episodes: np.ndarray) -> dict[int, str]:
+        """The episodes whose file is absent, each with that file's name."""
+
     def draw(self, episode: int, tiles: Mapping[int, np.ndarray]) -> None:
         """Stretch the frame of each step over its tile, a uint8 [H, W, 3] view.
 

@@ -148,7 +148,11 @@ def to_numpy(cells: pa.Array, layout: np.dtype) -> np.ndarray:
             )
         cells, values_per_row = cells.flatten(), values_per_row * width
     values = cells.to_numpy(zero_copy_only=False) if _is_number(cells) else None
-    if values is None or np.prod(widths) != 1 or not np.can_cast(values.dtype, layout.base, "same_kind"):
+    if (
+        values is None
+        or np.prod(widths) != 1
+        or not np.can_cast(values.dtype, layout.base, "same_kind")
+    ):
         raise BadCellError(0, f"{cells.type} where {layout.base} of shape {layout.shape} belongs")
     return values.astype(layout.base, copy=False).reshape(rows, *layout.shape)
 

@@ -131,10 +131,12 @@ def _read_track(track: Boxes, movie_timescale: int) -> PacketTable | None:
     else:
         sizes = _entries(tables[b"stsz"], ">u4", count_at=8)[:, 0]
 
-    durations = _expanded(*_entries(tables[b"stts"], ">u4", 2).T, packets=count)
+    repeats, durations = _entries(tables[b"stts"], ">u4", 2).T
+    durations = _expanded(repeats, durations, count)
     ticks = np.cumsum(durations) - durations
     if b"ctts" in tables:
-        ticks += _expanded(*_entries(tables[b"ctts"], ">i4", 2).T, packets=count)
+        repeats, delays = _entries(tables[b"ctts"], ">i4", 2).T
+        ticks += _expanded(repeats, delays, count)
 
     is_keyframe = np.full(count, b"stss" not in tables)
     if b"stss" in tables:

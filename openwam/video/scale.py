@@ -71,7 +71,9 @@ def _yuv_to_rgb(matrix_code: int, full_range: bool) -> np.ndarray:
         raise DataError(f"colour matrix {matrix_code} is not supported. Re-encode it as BT.709.")
     red, blue = _LUMA_WEIGHTS[matrix_code]
     luma = np.array([red, 1 - red - blue, blue])
-    from_rgb = np.stack([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
+    from_rgb = np.stack(
+        [luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)]
+    )
     gain, black = ([1, 1, 1], 0) if full_range else ([255 / 219, 255 / 224, 255 / 224], 16)
     linear = np.linalg.inv(from_rgb) * gain
     return np.column_stack([linear, -linear @ [black, 128, 128]]).astype(np.float32)

@@ -72,6 +72,17 @@ class EpisodeTable:
         values |= {field: self.integers(f"{prefix}/{field}") for field in pointers}
         return template.fill(values, len(self), camera)
 
+    def only_task(self, episode: int) -> str:
+        """The episode's task, for data whose rows do not name one."""
+        tasks = self.frame["tasks"].iloc[episode] if "tasks" in self.frame else []
+        match list(tasks) if isinstance(tasks, list | np.ndarray) else [tasks]:
+            case [str(task)] if task.strip():
+                return task.strip()
+        raise DataError(
+            f"its prompt cannot be told: {self.origin} gives the tasks {tasks!s:.200}. Add a "
+            "'task_index' column and a tasks file, or list exactly one task."
+        )
+
     def _require(self, column: str, is_valid: np.ndarray, expected: str) -> None:
         if not is_valid.all():
             record = self.frame.iloc[int(np.argmin(is_valid))]

@@ -45,7 +45,9 @@ class Info(BaseModel):
 
     @property
     def color_cameras(self) -> list[str]:
-        return [name for name, kind in self.features.items() if kind.is_camera and not kind.is_depth]
+        return [
+            name for name, kind in self.features.items() if kind.is_camera and not kind.is_depth
+        ]
 
 
 def read_info(folder: DatasetFolder) -> tuple[Info, dict[str, Any]]:

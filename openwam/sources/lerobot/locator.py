@@ -1,7 +1,5 @@
 """Where each episode's rows really are. The metadata's pointers are only a first guess."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from openwam.errors import DataError
@@ -14,16 +12,10 @@ _BLOCK_ROWS = 16_384
 _SEARCH_BATCH_ROWS = 2**18
 
 
-@dataclass(frozen=True)
-class Block:
-    """Episodes that are cheapest to read together, in the order of their rows."""
-
-    file: str
-    episodes: np.ndarray
-
-
 class RowLocator:
-    def __init__(self, folder: DatasetFolder, episodes: EpisodeTable, template: PathTemplate) -> None:
+    def __init__(
+        self, folder: DatasetFolder, episodes: EpisodeTable, template: PathTemplate
+    ) -> None:
         self._folder, self._episodes, self._template = folder, episodes, template
         self._pointers = episodes.files(template, "data")
         self.stamps: dict[str, Stamp | None] = {}  # Every file looked at so far.
@@ -80,13 +72,16 @@ class RowLocator:
             f"Episodes affected: {is_bad.sum()}. Repair them or leave them out of `episodes`."
         )
 
-    def blocks(self, episodes: np.ndarray) -> list[Block]:
+    def blocks(self, episodes: np.ndarray) -> list[np.ndarray]:
+        """Groups of episodes that are cheapest to read together, each in the order of its rows."""
         members: dict[tuple[str, int], list[int]] = {}
         episodes = episodes[np.argsort(self.first_row[episodes], kind="stable")]
-        keys = zip(self._file[episodes], (self._group_start[episodes] // _BLOCK_ROWS).tolist(), strict=True)
+        keys = zip(
+            self._file[episodes], (self._group_start[episodes] // _BLOCK_ROWS).tolist(), strict=True
+        )
         for episode, key in zip(episodes.tolist(), keys, strict=True):
             members.setdefault(key, []).append(episode)
-        return [Block(key[0], np.array(members[key])) for key in sorted(members)]
+        return [np.array(members[key]) for key in sorted(members)]
 
     def _look_at(self, name: str) -> bool:
         self.stamps[name] = self._folder.stamp(name)
@@ -128,11 +123,15 @@ def _episode_runs(path: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     firsts, numbers, previous = [np.empty(0, int)], [np.empty(0, int)], -1
     with open_parquet(path) as file:
         rows = range(file.num_rows)
-        for first, batch in file.batches(["episode_index"], rows, _SEARCH_BATCH_ROWS) if rows else ():
+        for first, batch in (
+            file.batches(["episode_index"], rows, _SEARCH_BATCH_ROWS) if rows else ()
+        ):
             try:
                 values = to_numpy(batch[0], np.dtype(np.float64))
             except BadCellError as bad:
-                raise DataError(f"{path}, row {first + bad.row}: 'episode_index' holds {bad.found}.") from None
+                raise DataError(
+                    f"{path}, row {first + bad.row}: 'episode_index' holds {bad.found}."
+                ) from None
             changes = np.flatnonzero(np.diff(values, prepend=previous))
             firsts.append(first + changes)
             numbers.append(values[changes])

@@ -34,7 +34,9 @@ class PathTemplate:
             raise DataError(f"{origin} is {text!r:.200}, not a template: {error}.") from None
         for _, field, spec, conversion in self._parts:
             is_number = field in _NUMBER_FIELDS and re.fullmatch(r"(0?\d{1,2})?d?", spec or "")
-            if conversion or not (field is None or is_number or (field == "video_key" and not spec)):
+            if conversion or not (
+                field is None or is_number or (field == "video_key" and not spec)
+            ):
                 raise DataError(
                     f"{origin} is {text!r:.200}. Its fields must be {{video_key}} or, with a "
                     f"format such as :03d, one of {', '.join(_NUMBER_FIELDS)}."
@@ -47,10 +49,14 @@ class PathTemplate:
 
     @property
     def glob(self) -> str:
-        pattern = "".join(glob.escape(text) + "*" * bool(field) for text, field, _, _ in self._parts)
+        pattern = "".join(
+            glob.escape(text) + "*" * bool(field) for text, field, _, _ in self._parts
+        )
         return re.sub(r"\*+", "*", pattern)
 
-    def fill(self, values: Mapping[str, np.ndarray], episodes: int, camera: str = "") -> EpisodeFiles:
+    def fill(
+        self, values: Mapping[str, np.ndarray], episodes: int, camera: str = ""
+    ) -> EpisodeFiles:
         """The files of all episodes, given each field's value for each episode."""
         table = np.column_stack([*(values[name] for name in self.fields), np.zeros(episodes, int)])
         distinct, file_of = np.unique(table, axis=0, return_inverse=True)

@@ -31,7 +31,9 @@ def place_episodes(pts_seconds: np.ndarray, claims: list[Claim], fps: float) -> 
     for claim in claims:
         first, miss = _nearest(edges, claim.from_seconds + drift)
         if first == len(pts_seconds):
-            places.append(f"it should start at {claim.from_seconds:.3f} s, but the file ends at {edges[-1]:.3f} s")
+            places.append(
+                f"it should start at {claim.from_seconds:.3f} s, but the file ends at {edges[-1]:.3f} s"
+            )
             continue
         if abs(miss) > _MAX_MISS_FRAMES * period:
             places.append(f"it should start at {claim.from_seconds:.3f} s, where there is no frame")

@@ -1,10 +1,12 @@
 """The data files' rows: streamed for statistics, and kept in shared memory for windows."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from openwam.errors import DataError
@@ -12,10 +14,11 @@ from openwam.shared import SharedArray, WarnOnce
 from openwam.sources.folder import DatasetFolder
 from openwam.sources.lerobot.episodes import EpisodeTable
 from openwam.sources.lerobot.info import INFO_FILE, Info
-from openwam.sources.lerobot.locator import Block, RowLocator, wrong_length
+from openwam.sources.lerobot.locator import RowLocator, wrong_length
 from openwam.sources.parquet import BadCellError, numeric_layout, open_parquet, to_numpy
 
 _BATCH_ROWS = 16_384
+_HEAD_ROWS = 64
 
 Rows = Mapping[str, np.ndarray]  # Column name -> values, shape [rows, ...].
 Layouts = Mapping[str, np.dtype]  # Column name -> the type and shape of one cell.
@@ -29,6 +32,21 @@ class RowBatch:
     steps: np.ndarray
     columns: Rows
 
+    def where(self, mask: np.ndarray) -> "RowBatch":
+        columns = {name: values[mask] for name, values in self.columns.items()}
+        return RowBatch(self.episodes[mask], self.steps[mask], columns)
+
+
+def as_frame(rows: Rows) -> pd.DataFrame:
+    """The rows as pandas would read them from parquet, with an array in each vector cell."""
+    return pd.DataFrame(
+        {
+            name: np.fromiter(cells, object) if cells.ndim > 1 else cells
+            for name, cells in rows.items()
+        },
+        copy=False,
+    )
+
 
 class RowTable:
     def __init__(
@@ -39,32 +57,36 @@ class RowTable:
         self._stores: dict[np.dtype, tuple[SharedArray, SharedArray]] = {}
         self._report_drift = WarnOnce()
 
-    def layouts(
-        self, episode: int, required: Sequence[str], optional: Sequence[str]
-    ) -> dict[str, np.dtype | None]:
-        """How the columns are stored in this episode's file; None for those that are not numeric."""
-        with open_parquet(self._folder.file(self._locator.file(episode))) as file:
+    def head(self, episode: int, required: Sequence[str], optional: Sequence[str]) -> Rows:
+        """The first few rows of an episode's numeric columns. They show how those are stored."""
+        start = int(self._locator.first_row[episode])
+        with open_parquet(self.path(episode)) as file:
             self._check_row_count(episode, file.num_rows)
             present = [name for name in optional if name in file.schema.names]
             names = list(dict.fromkeys([*required, *present]))
-            _, first_row = next(file.batches(names, range(1), batch_rows=1))
-        layouts = {name: numeric_layout(first_row[name]) for name in names}
+            ((first, batch),) = deque(file.batches(names, range(start, start + 1), 1024), maxlen=1)
+        batch = batch.slice(start - first, min(_HEAD_ROWS, self._episodes.lengths[episode]))
+        layouts = {
+            name: kind for name in names if (kind := numeric_layout(batch[name])) is not None
+        }
         for name, layout in layouts.items():
             declared = name in self._info.features and self._info.features[name].shape
-            if layout and declared and math.prod(declared) != math.prod(layout.shape):
-                raise DataError(
-                    f"{file.path}: {name!r} has shape {list(layout.shape)} in the first row, but "
-                    f"{declared} in {INFO_FILE}. Correct whichever is wrong."
+            if declared and math.prod(declared) != math.prod(layout.shape):
+                raise self._damaged(
+                    episode,
+                    f"{name!r} has shape {list(layout.shape)} at step 0, but {declared} in {INFO_FILE}.",
                 )
-        return layouts
+        steps = np.arange(batch.num_rows)
+        return self._convert(batch, layouts, np.full_like(steps, episode), steps).columns
 
-    def scan(self, block: Block, layouts: Layouts) -> Iterator[RowBatch]:
+    def scan(self, block: np.ndarray, layouts: Layouts) -> Iterator[RowBatch]:
         """The rows of the block's episodes, in batches of bounded size."""
-        firsts = self._locator.first_row[block.episodes]
-        lengths = self._episodes.lengths[block.episodes]
-        layouts = {"episode_index": np.dtype(np.float64), **layouts}
-        with open_parquet(self._folder.file(block.file)) as file:
-            self._check_row_count(block.episodes[0], file.num_rows)
+        firsts = self._locator.first_row[block]
+        lengths = self._episodes.lengths[block]
+        with open_parquet(self.path(block[0])) as file:
+            if "episode_index" in file.schema.names:
+                layouts = {"episode_index": np.dtype(np.float64), **layouts}
+            self._check_row_count(block[0], file.num_rows)
             span = range(firsts[0], firsts[-1] + lengths[-1])
             for first, batch in file.batches(list(layouts), span, _BATCH_ROWS):
                 rows = np.arange(first, first + batch.num_rows)
@@ -73,7 +95,7 @@ class RowTable:
                 wanted = (owners >= 0) & (steps < lengths[owners])
                 if wanted.any():
                     kept = batch if wanted.all() else batch.filter(pa.array(wanted))
-                    yield self._convert(kept, layouts, block.episodes[owners[wanted]], steps[wanted])
+                    yield self._convert(kept, layouts, block[owners[wanted]], steps[wanted])
 
     def reserve(self, layouts: Layouts) -> np.dtype:
         """Set memory aside for these columns, before workers fork. Returns the key to `episode`."""
@@ -81,7 +103,10 @@ class RowTable:
         if record not in self._stores:
             rows = int(self._episodes.lengths.sum())
             try:
-                self._stores[record] = SharedArray(rows, record), SharedArray(len(self._episodes), bool)
+                self._stores[record] = (
+                    SharedArray(rows, record),
+                    SharedArray(len(self._episodes), bool),
+                )
             except OSError as error:
                 raise DataError(
                     f"{self._folder.root}: {rows} rows of {record.itemsize} bytes do not fit in "
@@ -89,7 +114,7 @@ class RowTable:
                 ) from error
         return record
 
-    def episode(self, episode: int, record: np.dtype, block: Block) -> np.ndarray:
+    def episode(self, episode: int, record: np.dtype, block: np.ndarray) -> np.ndarray:
         """An episode's records. The first process to need them reads its block for all."""
         records, is_loaded = (shared.values for shared in self._stores[record])
         if not is_loaded[episode]:
@@ -98,9 +123,9 @@ class RowTable:
                 positions = self.starts[batch.episodes] + batch.steps
                 for name in names:
                     records[name][positions] = batch.columns[name]
-            for member in block.episodes:
+            for member in block:
                 self._check_clock(member, self._slice(records, member))
-            is_loaded[block.episodes] = True
+            is_loaded[block] = True
         return self._slice(records, episode)
 
     def cells(self, episode: int, column: str, steps: Sequence[int]) -> list[object]:
@@ -110,7 +135,13 @@ class RowTable:
             return [file.cell(column, first + step) for step in steps]
 
     def path(self, episode: int) -> str:
-        return self._folder.path(self._locator.file(episode))
+        """The episode's data file, which must still be the one that statistics were checked on."""
+        name = self._locator.file(episode)
+        if self._folder.stamp(name) != self._locator.stamps[name]:
+            raise DataError(
+                f"{self._folder.path(name)} has changed since the dataset was built. Build it again."
+            )
+        return self._folder.path(name)
 
     def where(self, episode: int) -> str:
         return f"{self._folder.root}, episode {self._episodes.numbers[episode]}"
@@ -125,9 +156,10 @@ class RowTable:
         try:
             for name, layout in layouts.items():
                 columns[name] = to_numpy(batch[name], layout)
-            name, numbers = "episode_index", columns["episode_index"].ravel()
-            if (strays := np.flatnonzero(numbers != self._episodes.numbers[episodes])).size:
-                raise BadCellError(strays[0], f"{numbers[strays[0]]:g}")
+                if name == "episode_index":
+                    numbers = columns[name].ravel()
+                    if (strays := np.flatnonzero(numbers != self._episodes.numbers[episodes])).size:
+                        raise BadCellError(strays[0], f"{numbers[strays[0]]:g}")
         except BadCellError as bad:
             episode = episodes[bad.row]
             raise self._damaged(

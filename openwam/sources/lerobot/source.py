@@ -21,7 +21,9 @@ class LeRobotSource:
         info = self.root.info
         if name not in info.color_cameras:
             is_depth = name in info.features and info.features[name].is_depth
-            problem = f"{name!r} is a depth camera, not colour" if is_depth else f"no camera {name!r}"
+            problem = (
+                f"{name!r} is a depth camera, not colour" if is_depth else f"no camera {name!r}"
+            )
             raise ConfigError(
                 f"{self.root.folder.root}: {problem}. {suggestion(name, info.color_cameras)}"
             )
@@ -33,13 +35,16 @@ class LeRobotSource:
         """Prepare to read located `episodes`, whose columns must be stored as `reference`'s are."""
         rows, locator = self.root.rows, self.root.locator
         locator.check(np.append(episodes, reference))
-        layouts = rows.layouts(reference, self._columns, _BOOKKEEPING)
-        self.layouts = {name: layout for name, layout in layouts.items() if layout is not None}
+        self.head = rows.head(reference, self._columns, _BOOKKEEPING)
+        self.layouts = {name: np.dtype((v.dtype, v.shape[1:])) for name, v in self.head.items()}
+        self.column_layouts = {
+            name: self.layouts[name] for name in self._columns if name in self.head
+        }
         self._record = rows.reserve(self.layouts)
         self._blocks = locator.blocks(np.unique(episodes))
         self._block_of = np.full(len(self.root.episodes), len(self._blocks))
         for number, block in enumerate(self._blocks):
-            self._block_of[block.episodes] = number
+            self._block_of[block] = number
 
     def rows(self, episode: int, steps: range) -> dict[str, np.ndarray]:
         """A private copy of some rows: the reader's columns, and the bookkeeping ones."""

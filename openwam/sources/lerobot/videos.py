@@ -21,7 +21,9 @@ _placements: ThreadCache[dict[int, range | str]] = ThreadCache(
 
 
 class VideoCamera:
-    def __init__(self, root: LeRobotRoot, name: str, row_seconds: Callable[[int], np.ndarray]) -> None:
+    def __init__(
+        self, root: LeRobotRoot, name: str, row_seconds: Callable[[int], np.ndarray]
+    ) -> None:
         if root.info.video_path is None:
             raise DataError(
                 f"{root.folder.path(INFO_FILE)} declares the video {name!r}, but its video_path "
@@ -42,9 +44,10 @@ class VideoCamera:
         self._report_rate = WarnOnce()
 
     def missing(self, episodes: np.ndarray) -> dict[int, str]:
-        """The episodes whose file is absent, with its name."""
         files, folder = self._files, self._root.folder
-        absent = [at for at in np.unique(files.file_of[episodes]) if not folder.has(files.names[at])]
+        absent = [
+            at for at in np.unique(files.file_of[episodes]) if not folder.has(files.names[at])
+        ]
         lost = episodes[np.isin(files.file_of[episodes], absent)]
         return {episode: files.name(episode) for episode in lost.tolist()}
 
@@ -61,7 +64,9 @@ class VideoCamera:
         if isinstance(place, str):
             raise DataError(f"in {video.path}, {place}. {_REMEDY}")
         length = self._root.episodes.lengths[episode]
-        if len(place) != length and not (len(place) > length and self._is_tail(video, episode, place)):
+        if len(place) != length and not (
+            len(place) > length and self._is_tail(video, episode, place)
+        ):
             detail = ", whose times do not match the rows'" if len(place) > length else ""
             raise DataError(
                 f"the episode has {length} rows, but {video.path} holds {len(place)} frames for "

@@ -1,0 +1,27 @@
+"""The `openwam` command. Each subcommand imports what it needs only when it runs."""
+
+import sys
+import warnings
+
+import typer
+
+from openwam.cli.demo import demo
+from openwam.cli.stats import stats
+from openwam.errors import DatasetError
+
+app = typer.Typer(
+    help="Training data for robot world-action models.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.command()(demo)
+app.command()(stats)
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+    try:
+        app()
+    except (DatasetError, OSError) as error:
+        sys.exit(f"Error: {error}")

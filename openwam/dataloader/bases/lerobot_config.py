@@ -1,0 +1,52 @@
+"""From a config to a reader of one root, or of many."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from openwam.config import check_keys, load_config, plain
+from openwam.dataloader.settings import ReaderSettings
+from openwam.errors import ConfigError, EmptySplitError, warn
+from openwam.sources.lerobot import open_root
+from openwam.sources.lerobot.discovery import find_roots
+
+# OpenWAM's constructors name two config keys differently.
+CONSTRUCTOR_NAMES = {"total_hours": "max_hours", "seed": "subsample_seed"}
+
+
+def build_from_config(reader: Any, config: Any, split: str) -> Any:
+    """`reader`, a `LeRobotV3Reader` class, on the root or roots that the config names."""
+    values = plain(load_config(config))
+    check_keys(values, ["type", "dataset_dir", "split", *reader.CONFIG_KEYS])
+    keywords = {
+        CONSTRUCTOR_NAMES.get(key, key): value
+        for key, value in values.items()
+        if key not in ("type", "dataset_dir", "split")
+        and (value is not None or key == "normalize_mode")
+    }
+    for key, synonym in CONSTRUCTOR_NAMES.items():
+        if values.get(key) is not None and values.get(synonym) is not None:
+            raise ConfigError(f"`{key}` and `{synonym}` are the same setting. Keep one.")
+    shared = ReaderSettings.parse(
+        {"follow_links": values.get("follow_links"), "total_hours": keywords.get("max_hours")}
+    )
+    roots = find_roots(values.get("dataset_dir"), shared.follow_links)
+    if len(roots) == 1:
+        return reader(dataset_dir=str(roots[0]), split=split, **keywords)
+
+    def buckets() -> Iterator[Any]:
+        opened = [open_root(root, shared.follow_links) for root in roots]
+        seconds = np.array([root.episodes.lengths.sum() / root.info.fps for root in opened])
+        for root, share in zip(roots, seconds / seconds.sum(), strict=True):
+            hours = (
+                {"max_hours": shared.total_hours * share} if shared.total_hours and share else {}
+            )
+            try:
+                yield reader(
+                    dataset_dir=str(root), split=split, _one_of_many=True, **keywords | hours
+                )
+            except EmptySplitError as error:
+                warn(f"{error} That root is left out.")
+
+    return reader._multibucket_wrapper()(buckets())

@@ -1,0 +1,151 @@
+"""Choosing a root's episodes: by number, by split, by duration and by the files present."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from openwam.dataloader.settings import ReaderSettings
+from openwam.dataloader.splits import TRAIN, VAL, assign_splits, within_hours
+from openwam.errors import (
+    ConfigError,
+    EmptySplitError,
+    MissingFileError,
+    ReaderError,
+    listing,
+    warn,
+)
+from openwam.sources.camera import Camera
+from openwam.sources.lerobot import LeRobotRoot
+from openwam.sources.lerobot.info import INFO_FILE, declared_splits
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Episodes, each with the range of its steps that is in use."""
+
+    episodes: np.ndarray  # Positions in the root.
+    starts: np.ndarray
+    ends: np.ndarray
+
+    @classmethod
+    def from_frame(cls, root: LeRobotRoot, frame: pd.DataFrame) -> "Selection":
+        """From episode records as a reader's hooks left them."""
+        table, numbers = root.episodes, frame["episode_index"].to_numpy(np.int64)
+        if (unknown := np.setdiff1d(numbers, table.numbers)).size:
+            raise ReaderError(
+                f"The reader lists episodes that {table.origin} lacks: {listing(unknown)}."
+            )
+        episodes = table.numbers.searchsorted(numbers)
+        frame = frame.reindex(columns=["length", "_valid_start", "_valid_end"])
+        starts = frame["_valid_start"].fillna(0).to_numpy(np.int64)
+        ends = frame["_valid_end"].fillna(frame["length"]).to_numpy(np.int64)
+        if (outside := (starts < 0) | (ends > table.lengths[episodes])).any():
+            raise ReaderError(
+                f"{root.folder.root}: `_valid_start` or `_valid_end` lies outside these episodes: "
+                f"{listing(numbers[outside])}."
+            )
+        return cls(episodes, starts, ends)
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.ends - self.starts
+
+
+def requested(
+    root: LeRobotRoot, frame: pd.DataFrame, numbers: Sequence[int] | None
+) -> pd.DataFrame:
+    """The records of the episodes that the config names."""
+    if numbers is None:
+        return frame.copy()
+    if unknown := sorted(set(numbers) - set(root.episodes.numbers.tolist())):
+        raise ConfigError(
+            f"`episodes` names {listing(unknown)}, which {root.folder.root} lacks. "
+            f"It has: {listing(root.episodes.numbers)}."
+        )
+    return frame[frame["episode_index"].isin(numbers)].copy()
+
+
+def split_masks(
+    root: LeRobotRoot,
+    frame: pd.DataFrame,
+    split: str,
+    settings: ReaderSettings,
+    cameras: Sequence[Camera],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which records are in `split`, and which in the training split."""
+    selection = Selection.from_frame(root, frame)
+    # Splits come before skipping, so that they do not depend on how far a download has got.
+    splits = _label_splits(root, selection, settings)
+    root.locator.locate(selection.episodes[np.isin(splits, [split, TRAIN])])
+    skip = settings.skip_missing_episodes
+    checked = selection.episodes[np.isin(splits, [split, TRAIN] if skip else [split])]
+    lost = _incomplete(root, checked, cameras if skip or settings.check_video_files else [], skip)
+    splits[np.isin(selection.episodes, lost)] = ""
+    return splits == split, splits == TRAIN
+
+
+def empty_split(
+    dataset_name: str, split: str, chosen: Selection, min_steps: int
+) -> EmptySplitError:
+    if len(chosen):
+        cause = (
+            f"a window needs {min_steps} steps, and its longest episode has "
+            f"{chosen.lengths.max()}. Lower `num_frames`."
+        )
+    elif split == VAL:
+        cause = "no episode is held out. Set `val_fraction`, with two episodes or more."
+    else:
+        cause = "no episode is left. Check `episodes`, the exclusions and the declared splits."
+    return EmptySplitError(f"The {split} split of {dataset_name} is empty: {cause}")
+
+
+def _label_splits(root: LeRobotRoot, selection: Selection, settings: ReaderSettings) -> np.ndarray:
+    """The split of each selected episode, or "" for one that is not used."""
+    numbers = root.episodes.numbers[selection.episodes]
+    declared = declared_splits(root.info, root.folder)
+    if (outside := numbers[assign_splits(numbers, declared, 0, settings.seed) == ""]).size:
+        warn(
+            f"The `splits` of {root.folder.path(INFO_FILE)} do not cover these episodes, so they "
+            f"are not used: {listing(outside)}."
+        )
+    splits = assign_splits(numbers, declared, settings.val_fraction, settings.seed)
+    splits[selection.lengths <= 0] = ""
+    if settings.total_hours is not None:
+        train = np.flatnonzero(splits == TRAIN)
+        hours = selection.lengths[train] / root.info.fps / 3600
+        splits[train[~within_hours(numbers[train], hours, settings.total_hours, settings.seed)]] = (
+            ""
+        )
+    return splits
+
+
+def _incomplete(
+    root: LeRobotRoot, episodes: np.ndarray, cameras: Sequence[Camera], skip: bool
+) -> list[int]:
+    """The episodes that lack a file. Unless they are to be skipped, any is an error."""
+    absences = [root.locator.missing(episodes), *(camera.missing(episodes) for camera in cameras)]
+    lost = sorted({episode for absent in absences for episode in absent})
+    if not lost:
+        return lost
+    sources = ["rows", *(f"camera {camera.name!r}" for camera in cameras)]
+    details = "; ".join(
+        f"{source} of episodes {listing(root.episodes.numbers[list(absent)])}: "
+        f"{listing(dict.fromkeys(absent.values()), limit=6)}"
+        for source, absent in zip(sources, absences, strict=True)
+        if absent
+    )
+    problem = (
+        f"{root.folder.root} lacks files for {len(lost)} of {len(episodes)} episodes ({details})."
+    )
+    if not skip:
+        raise MissingFileError(
+            f"{problem} Complete the download, choose other cameras or `episodes`, or set "
+            "`skip_missing_episodes: true`."
+        )
+    warn(f"{problem} Those episodes are skipped.")
+    return lost

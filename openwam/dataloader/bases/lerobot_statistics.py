@@ -1,0 +1,201 @@
+"""The statistics of a reader's training rows: found, computed or given."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from openwam.dataloader.bases.lerobot_episodes import Selection
+from openwam.dataloader.utils.normalization import MODE_FIELDS, pin_rot6d_identity
+from openwam.errors import ConfigError, DataError, MissingFileError, listing, warn
+from openwam.sources.lerobot import LeRobotSource
+from openwam.sources.lerobot.rows import RowBatch, Rows
+from openwam.stats.store import (
+    PROVENANCE,
+    Document,
+    checked_block,
+    digest,
+    find_or_create,
+    read_document,
+)
+from openwam.stats.summary import Block, Task, summarize
+
+_TASK_ROWS = 65_536
+
+
+@dataclass(frozen=True)
+class Statistics:
+    path: Path
+    action: Block | None
+    state: Block | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What statistics describe: how a reader turns rows into raw vectors."""
+
+    action_mode: str
+    widths: Mapping[str, int]  # Of "action" and "state", where the reader has them.
+    rot6d_dims: Sequence[int]  # Action dimensions that normalization must leave alone.
+    columns: Mapping[str, Any]  # Plain values that change whenever the vectors' meaning does.
+
+    def block_name(self, vector: str) -> str:
+        return self.action_mode if vector == "action" else f"{self.action_mode}_state"
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """One root's share of the rows."""
+
+    source: LeRobotSource
+    selection: Selection
+    vectors: Callable[[Rows], Mapping[str, np.ndarray]]
+
+    @property
+    def spans(self) -> list[list[int]]:
+        root, chosen = self.source.root, self.selection
+        return np.stack(
+            [root.episodes.numbers[chosen.episodes], chosen.starts, chosen.ends]
+        ).tolist()
+
+    @property
+    def file_stamps(self) -> list[Any]:
+        locator = self.source.root.locator
+        locator.check(self.selection.episodes)
+        return [[name, locator.stamps[name]] for name in locator.files(self.selection.episodes)]
+
+    @property
+    def count(self) -> int:
+        return int(self.selection.lengths.sum() if self._is_whole else self._used_rows().sum())
+
+    def tasks(self, advance: Callable[[int], object]) -> Iterator[Task]:
+        root, episodes = self.source.root, np.unique(self.selection.episodes)
+        used = None if self._is_whole else self._used_rows()
+        blocks, rows = [], 0
+        for block in root.locator.blocks(episodes):
+            blocks.append(block)
+            rows += root.episodes.lengths[block].sum()
+            if rows >= _TASK_ROWS:
+                yield partial(self._read, blocks, used, advance)
+                blocks, rows = [], 0
+        yield partial(self._read, blocks, used, advance)
+
+    @property
+    def _is_whole(self) -> bool:
+        chosen = self.selection
+        is_distinct = len(np.unique(chosen.episodes)) == len(chosen)
+        return is_distinct and np.array_equal(
+            chosen.lengths, self.source.root.episodes.lengths[chosen.episodes]
+        )
+
+    def _used_rows(self) -> np.ndarray:
+        root, chosen = self.source.root, self.selection
+        used = np.zeros(root.episodes.lengths.sum(), bool)
+        for first, start, end in zip(
+            root.rows.starts[chosen.episodes], chosen.starts, chosen.ends, strict=True
+        ):
+            used[first + start : first + end] = True
+        return used
+
+    def _read(
+        self, blocks: list[np.ndarray], used: np.ndarray | None, advance: Callable[[int], object]
+    ) -> Iterator[Mapping[str, np.ndarray]]:
+        root = self.source.root
+        for block in blocks:
+            for batch in root.rows.scan(block, self.source.column_layouts):
+                if used is not None:
+                    batch = batch.where(used[root.rows.starts[batch.episodes] + batch.steps])
+                if len(batch.steps):
+                    yield finite_vectors(self.source, batch, self.vectors)
+                    advance(len(batch.steps))
+
+
+def finite_vectors(
+    source: LeRobotSource, batch: RowBatch, vectors: Callable[[Rows], Mapping[str, np.ndarray]]
+) -> Mapping[str, np.ndarray]:
+    """The raw vectors of some rows. A NaN or infinity is traced back to its column."""
+    result = vectors(batch.columns)
+    for name, values in result.items():
+        if not np.isfinite(values).all():
+            row = int(np.argmin(np.isfinite(values).all(axis=1)))
+            columns = (
+                key
+                for key, cells in batch.columns.items()
+                if cells.dtype.kind == "f" and not np.isfinite(cells[row]).all()
+            )
+            raise DataError(
+                f"{source.root.rows.where(batch.episodes[row])}: column {next(columns, name)!r} "
+                f"holds NaN or infinity at step {batch.steps[row]}. Repair the episode or leave "
+                "it out of `episodes`."
+            )
+    return result
+
+
+def computed_statistics(recipe: Recipe, parts: Sequence[TrainingRows], mode: str) -> Statistics:
+    """Statistics pooled over `parts`, kept with the first of them."""
+    total = sum(part.count for part in parts)
+    folder = parts[0].source.root.folder
+    if not total:
+        raise ConfigError(f"{folder.root} has no training episodes to take statistics from.")
+
+    def compute() -> Document:
+        with tqdm(total=total, desc="Statistics", unit=" rows", unit_scale=True, delay=2) as bar:
+            tasks = (task for part in parts for task in part.tasks(bar.update))
+            blocks = summarize(tasks, total, recipe.widths)
+        if recipe.rot6d_dims:
+            pin_rot6d_identity(blocks["action"], recipe.rot6d_dims)
+        named = {recipe.block_name(vector): block for vector, block in blocks.items()}
+        return named | {"num_timesteps": total}
+
+    provenance = {
+        "action_mode": recipe.action_mode,
+        "columns": recipe.columns,
+        "episodes": digest([part.spans for part in parts]),
+        "files": digest([part.file_stamps for part in parts]),
+    }
+    return _statistics(*find_or_create(folder, provenance, compute), recipe, mode)
+
+
+def given_statistics(
+    name: str, recipe: Recipe, parts: Sequence[TrainingRows], mode: str
+) -> Statistics:
+    """The file that `normalization_stats_path` names."""
+    path = Path(name).expanduser().absolute()
+    if not path.is_file():
+        raise MissingFileError(
+            f"`normalization_stats_path` is {path}, which does not exist. Correct it, or create "
+            "the file with `openwam stats CONFIG`."
+        )
+    document = read_document(path)
+    match document.get(PROVENANCE):
+        case {"columns": dict(columns), "episodes": episodes}:
+            for vector in recipe.widths.keys() & columns.keys() & recipe.columns.keys():
+                if columns[vector] != recipe.columns[vector]:
+                    raise ConfigError(
+                        f"{path} describes the {vector} {columns[vector]}, but this config reads "
+                        f"{recipe.columns[vector]}. Remove `normalization_stats_path`, or use the "
+                        "same columns."
+                    )
+            if episodes != digest([part.spans for part in parts]):
+                warn(f"{path} was computed from other episodes than this config trains on.")
+    return _statistics(path, document, recipe, mode)
+
+
+def _statistics(path: Path, document: Document, recipe: Recipe, mode: str) -> Statistics:
+    blocks = {}
+    for vector, width in recipe.widths.items():
+        # In other people's files, one block may serve both vectors, or be the whole file.
+        names = [recipe.block_name(vector)] + [recipe.action_mode] * (PROVENANCE not in document)
+        name = next((name for name in names if name in document), None)
+        if name is None and MODE_FIELDS[mode][0] not in document:
+            raise ConfigError(
+                f"{path} has no block {names[0]!r}; it has: {listing(document)}. "
+                "Set `action_mode` to match, or use another file."
+            )
+        block = document[name] if name else document
+        blocks[vector] = checked_block(block, f"{path} ({vector})", MODE_FIELDS[mode], {width})
+    return Statistics(path, blocks.get("action"), blocks.get("state"))

@@ -1,0 +1,274 @@
+"""The action and state half of `LeRobotV3Reader`: its hooks, statistics and inverse."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from openwam.dataloader.bases import lerobot_statistics as statistics
+from openwam.dataloader.bases.lerobot_episodes import Selection
+from openwam.dataloader.bases.window_dataset import WindowDataset
+from openwam.dataloader.utils.arrays import as_array, float_like, same_kind
+from openwam.dataloader.utils.normalization import (
+    MODE_FIELDS,
+    Stats,
+    apply_normalization,
+    flat_dimensions,
+    invert_normalization,
+)
+from openwam.dataloader.vector_space import VectorSpace
+from openwam.errors import ConfigError, ReaderError, listing, warn
+from openwam.sources.lerobot import LeRobotSource
+from openwam.sources.lerobot.rows import RowBatch, Rows
+from openwam.stats.store import checked_block, digest, find_or_create, read_document
+from openwam.stats.summary import FIELDS
+
+
+class VectorHooks(WindowDataset):
+    """A subclass gives its vectors in one of two ways.
+
+    From `_raw_actions` and `_raw_states`, in physical units: statistics, normalization and its
+    inverse then come for free. Or from `_action_20d` and `_proprio_20d`, already normalized by
+    the statistics that `_load_stats` returned.
+    """
+
+    ACTION_DIM = 20
+    STATE_DIM: int | None = None
+    ACTION_DIM_MASK: ArrayLike | None = None
+    PROPRIO_DIM_MASK: ArrayLike | None = None
+    DEFAULT_NORMALIZE_MODE: str | None = None
+    STATS_FILENAME: str | None = None
+    STATS_DIM = 20
+    STATS_STRICT_MINMAX = False
+    DEPLOY_ACTION_MODE: str | None = None
+
+    normalization_stats_path: str | None = None
+    _normalization_stats: Stats | None = None
+    _state_stats: Stats | None = None
+    _awaits_statistics = False  # Until all roots are open, to pool them.
+
+    _source: LeRobotSource
+    _training: Selection
+    _normalize_mode: str | None
+    _raw_action_dim: int
+    _one_of_many: bool
+
+    def _raw_actions(self, rows: Rows) -> np.ndarray | None:
+        """One action for each row, [n, D]. The rows may be of several episodes."""
+        return None
+
+    def _raw_states(self, rows: Rows) -> np.ndarray | None:
+        """One state for each row, [n, D]. The rows may be of several episodes."""
+        return None
+
+    def _action_20d(self, win: pd.DataFrame) -> np.ndarray | None:
+        """The window's normalized actions, [n, ACTION_DIM]. None masks them all."""
+        return self._normalized(self._raw_vectors(self._rows_of(win)))[0]
+
+    def _proprio_20d(self, win: pd.DataFrame) -> np.ndarray | None:
+        """The normalized state at the window's start, [1, D]. None masks it."""
+        return self._normalized(self._raw_vectors(self._rows_of(win)))[1]
+
+    def _load_stats(self, info: dict[str, Any]) -> Stats | None:
+        """The action statistics. Where a reader has no others, they serve the state too."""
+        if self._normalize_mode is None:
+            return None
+        if self.STATS_FILENAME:
+            return self._load_stats_file(self._normalize_mode)
+        if self._raw_widths:
+            self._request_statistics()
+            return self._normalization_stats
+        if self._overrides("_action_20d") or self._overrides("_proprio_20d"):
+            raise ReaderError(
+                f"{type(self).__name__} has no statistics for normalize_mode "
+                f"{self._normalize_mode!r}. Set STATS_FILENAME or `normalization_stats_path`, or "
+                "define `_raw_actions` so that they are computed."
+            )
+        return None
+
+    def _write_deploy_normalizer_stats(self, stats: Stats, keys: Sequence[str] = FIELDS) -> None:
+        """Save those fields in the structure that deployment reads."""
+        block = {key: np.asarray(stats[key], np.float64) for key in keys if key in stats}
+        provenance = {
+            "action_mode": self._action_mode,
+            "values": digest({key: values.tolist() for key, values in block.items()}),
+        }
+        path, _ = find_or_create(
+            self._source.root.folder, provenance, lambda: {self._action_mode: block}
+        )
+        self._set_stats_path(path)
+
+    @cached_property
+    def normalization_stats(self) -> Stats | None:
+        return self._normalization_stats
+
+    def denormalize_action(self, action: Any) -> Any:
+        """Actions [..., action_dim], an array or a tensor, in the recording's own form and units."""
+        values = self._action_space.gather(as_array(action))
+        values = float_like(values, values)
+        if self._normalize_mode is not None and self._has_actions:
+            stats, mode = self._normalization_stats, self._normalize_mode
+            # One arm's statistics cover the start of a two-arm vector whose rest is masked.
+            covered = (
+                np.size(stats[MODE_FIELDS[mode][0]])
+                if stats and MODE_FIELDS[mode][0] in stats
+                else 0
+            )
+            width = None if self._action_space.raw_mask[covered:].any() else covered
+            values[..., :width] = invert_normalization(values[..., :width], stats, mode)
+        if rotation := self._settings.transforms.rotation:
+            values = rotation.inverse(values)
+        return same_kind(action, values)
+
+    def _set_up_vectors(self, info: dict[str, Any]) -> None:
+        settings = self._settings
+        if settings.transforms.rotation and self._raw_actions(self._source.head) is None:
+            raise ConfigError(
+                "`transforms.rotation` needs a reader with raw actions, and this has none."
+            )
+        head = self._raw_vectors(self._source.head)
+        self._raw_widths = {name: values.shape[1] for name, values in head.items()}
+        self._raw_action_dim = self._raw_widths.get("action", self._raw_action_dim)
+        self._build_spaces()
+        if self._normalize_mode is None or settings.normalization_stats_path is None:
+            self._normalization_stats = self._load_stats(info)
+        elif self._raw_widths or self._has_actions:
+            self._request_statistics()
+
+    def _request_statistics(self) -> None:
+        self._awaits_statistics = self._one_of_many and bool(self._raw_widths)
+        if not self._awaits_statistics:
+            pool_statistics([self])
+
+    def _build_spaces(self) -> None:
+        settings, action_width = self._settings, self._raw_action_dim
+        state_width = self._raw_widths.get("state", self.STATE_DIM or action_width)
+        action_mask = self.ACTION_DIM_MASK
+        if action_mask is not None and settings.transforms.rotation:
+            action_mask = settings.transforms.rotation.resize_mask(np.asarray(action_mask, bool))
+        state_mask = self.PROPRIO_DIM_MASK
+        if state_mask is None and np.shape(self.ACTION_DIM_MASK) == (state_width,):  # type: ignore[arg-type]
+            state_mask = self.ACTION_DIM_MASK
+        action_map, state_map = settings.unify_action_map, settings.unify_state_map
+        unify = settings.unify_action
+        self._action_space = VectorSpace(
+            "action", action_width, action_mask, unify, action_map if self._has_actions else None
+        )
+        state_map = action_map if state_map is None else state_map
+        has_state = "state" in self._raw_widths or self._overrides("_proprio_20d")
+        self._state_space = VectorSpace(
+            "state", state_width, state_mask, unify, state_map if has_state else None
+        )
+
+    @property
+    def _has_actions(self) -> bool:
+        return "action" in self._raw_widths or self._overrides("_action_20d")
+
+    @property
+    def _action_mode(self) -> str:
+        return self._settings.action_mode or self.DEPLOY_ACTION_MODE or "joint"
+
+    def _overrides(self, hook: str) -> bool:
+        return getattr(type(self), hook) is not getattr(VectorHooks, hook)
+
+    def _rows_of(self, win: pd.DataFrame) -> Rows:
+        return {name: np.stack(list(win[name])) for name in self._source.column_layouts}
+
+    def _raw_vectors(self, rows: Rows) -> dict[str, np.ndarray]:
+        rows = {name: rows[name].copy() for name in self._source.column_layouts}
+        vectors = {"action": self._raw_actions(rows), "state": self._raw_states(rows)}
+        if vectors["action"] is not None and (rotation := self._settings.transforms.rotation):
+            vectors["action"] = rotation.forward(vectors["action"])
+        return {name: values for name, values in vectors.items() if values is not None}
+
+    def _normalized(self, vectors: Rows) -> tuple[np.ndarray | None, np.ndarray | None]:
+        mode, actions, states = self._normalize_mode, vectors.get("action"), vectors.get("state")
+        state_stats = self._state_stats or self._normalization_stats
+        return (
+            None
+            if actions is None
+            else apply_normalization(actions, self._normalization_stats, mode),
+            None if states is None else apply_normalization(states[:1], state_stats, mode),
+        )
+
+    def _window_vectors(
+        self, batch: RowBatch, win: pd.DataFrame | None
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
+        actions, state = self._normalized(
+            statistics.finite_vectors(self._source, batch, self._raw_vectors)
+        )
+        if win is not None and self._overrides("_action_20d"):
+            actions = self._action_20d(win)
+        if win is not None and self._overrides("_proprio_20d"):
+            state = self._proprio_20d(win)
+        return (
+            None if actions is None else np.asarray(actions),
+            None if state is None else np.asarray(state),
+        )
+
+    def _load_stats_file(self, mode: str) -> Stats:
+        path = Path(self._source.root.folder.file(f"meta/{self.STATS_FILENAME}"))
+        needed = MODE_FIELDS[mode] + MODE_FIELDS["min-max"] * self.STATS_STRICT_MINMAX
+        widths = {self.STATS_DIM, self._raw_action_dim}
+        stats = checked_block(read_document(path), str(path), needed, widths)
+        self._set_stats_path(path)
+        if self.DEPLOY_ACTION_MODE:
+            self._write_deploy_normalizer_stats(stats)
+        return stats
+
+    def _describe_columns(self) -> dict[str, Any]:
+        """Plain values that change whenever the raw vectors' meaning does."""
+        codes = [hook.__code__ for hook in (self._raw_actions, self._raw_states)]
+        literals = [
+            [c for c in code.co_consts if isinstance(c, int | float | str)] for code in codes
+        ]
+        probe = [values.tolist() for values in self._raw_vectors(self._source.head).values()]
+        reader = {"reader": type(self).__name__, "columns": list(self._source.column_layouts)}
+        hooks = digest([[code.co_code.hex() for code in codes], literals, probe])
+        return {"action": reader, "state": reader, "hooks": hooks}
+
+    def _recipe(self) -> statistics.Recipe:
+        columns, rotation = self._describe_columns(), self._settings.transforms.rotation
+        if rotation:
+            columns["action"] = columns["action"] | {"rotation": rotation.model_dump(mode="json")}
+        rot6d_dims = rotation.target_dims if rotation and rotation.target == "rotation_6d" else ()
+        widths = self._raw_widths or {"action": self._raw_action_dim}
+        return statistics.Recipe(self._action_mode, widths, rot6d_dims, columns)
+
+    def _set_stats_path(self, path: Path) -> None:
+        vars(self)["normalization_stats_path"] = str(
+            path
+        )  # A subclass may have made it a property.
+
+
+def pool_statistics(readers: Sequence[VectorHooks]) -> None:
+    """Give all the readers the same statistics: the named file's, or those of their training rows."""
+    first = readers[0]
+    recipe, mode, given = (
+        first._recipe(),
+        first._normalize_mode,
+        first._settings.normalization_stats_path,
+    )
+    if mode is None:
+        return
+    parts = [
+        statistics.TrainingRows(reader._source, reader._training, reader._raw_vectors)
+        for reader in readers
+    ]
+    if given is None:
+        found = statistics.computed_statistics(recipe, parts, mode)
+    else:
+        found = statistics.given_statistics(given, recipe, parts, mode)
+    for reader in readers:
+        reader._normalization_stats, reader._state_stats = found.action, found.state
+        reader._set_stats_path(found.path)
+    for name, block in (("action", found.action), ("state", found.state)):
+        if block and (flat := flat_dimensions(block, mode)):
+            warn(
+                f"{first._name}: these {name} dimensions are constant or nearly so, and carry "
+                f"little after {mode} normalization: {listing(flat, limit=80)}."
+            )

@@ -1,0 +1,91 @@
+"""Several LeRobot roots as one dataset."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from openwam.config import plain
+from openwam.dataloader.bases.dataset import BaseDataset
+from openwam.dataloader.bases.lerobot_vectors import VectorHooks, pool_statistics
+from openwam.dataloader.bases.window_dataset import Epoch
+from openwam.dataloader.utils.normalization import Stats
+from openwam.dataloader.windows import locate
+from openwam.errors import ConfigError, EmptySplitError, warn
+
+
+class MultiLeRobotV3Reader(BaseDataset):
+    """Readers laid end to end. Computed statistics are pooled over them all."""
+
+    def __init__(self, buckets: Iterable[VectorHooks]) -> None:
+        self._epoch = Epoch()
+        self.datasets: list[VectorHooks] = []
+        self._bounds = np.zeros(1, np.int64)
+        for reader in buckets:
+            reader._epoch, reader._first_index = self._epoch, int(self._bounds[-1])
+            self.datasets.append(reader)
+            self._bounds = np.append(self._bounds, self._bounds[-1] + len(reader))
+            self._check_alike(self.datasets[0], reader)
+        if not self._bounds[-1]:
+            raise EmptySplitError(
+                "The split is empty in every root. Validation needs `val_fraction`, and episodes "
+                "of at least `num_frames` steps."
+            )
+        if waiting := [reader for reader in self.datasets if reader._awaits_statistics]:
+            pool_statistics(waiting)
+
+    def __len__(self) -> int:
+        return int(self._bounds[-1])
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        part, place = locate(self._bounds, index)
+        return self.datasets[part][place]
+
+    def set_epoch(self, epoch: int) -> None:
+        """Call before each epoch, to draw new augmentations."""
+        self._epoch.set(epoch)
+
+    @cached_property
+    def action_dim(self) -> int:
+        return self.datasets[0].action_dim
+
+    @cached_property
+    def state_dim(self) -> int:
+        return self.datasets[0].state_dim
+
+    @cached_property
+    def normalization_stats(self) -> Stats | None:
+        """None where each root has its own."""
+        return self.datasets[0].normalization_stats if self._shares_statistics else None
+
+    @cached_property
+    def normalization_stats_path(self) -> str | None:
+        return self.datasets[0].normalization_stats_path if self._shares_statistics else None
+
+    def denormalize_action(self, action: Any) -> Any:
+        if not self._shares_statistics:
+            raise ConfigError(
+                "Each root has its own statistics. Call `datasets[i].denormalize_action` on the "
+                "root that the action is for."
+            )
+        return self.datasets[0].denormalize_action(action)
+
+    @cached_property
+    def _shares_statistics(self) -> bool:
+        first, *others = (plain(reader.normalization_stats) for reader in self.datasets)
+        return all(other == first for other in others)
+
+    @staticmethod
+    def _check_alike(first: VectorHooks, other: VectorHooks) -> None:
+        widths = [
+            (reader.action_dim, reader.state_dim, reader._raw_widths) for reader in (first, other)
+        ]
+        if widths[0] != widths[1]:
+            raise ConfigError(
+                f"The roots differ in width: {first._name} has {first._raw_widths or widths[0][:2]}, "
+                f"but {other._name} has {other._raw_widths or widths[1][:2]}. Give each its own config."
+            )
+        rates = [reader._source.root.info.fps for reader in (first, other)]
+        if rates[0] != rates[1]:
+            warn(f"{first._name} has {rates[0]:g} fps, but another root has {rates[1]:g}.")

@@ -1,0 +1,1 @@
+"""Camera layout, augmentation and action transforms. Nothing here imports torch."""

@@ -1,0 +1,130 @@
+"""Mean, deviation, bounds and exact 1% and 99% quantiles, in one pass.
+
+Those quantiles depend only on the lowest and highest hundredth of the values, so only these are
+kept.
+"""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+FIELDS = ("mean", "std", "min", "max", "q01", "q99")
+MAX_WORKERS = 4
+MAX_PENDING = 8
+_TAIL_SHARE = 0.01
+
+Block = dict[str, np.ndarray]  # One array [D] for each of FIELDS.
+Task = Callable[[], Iterable[Mapping[str, np.ndarray]]]  # Yields named arrays [rows, D].
+
+
+class _Lowest:
+    """The `keep` lowest values seen, and for a while some more."""
+
+    def __init__(self, keep: int, bound: float = math.inf) -> None:
+        self._keep, self._size = keep, 0
+        self._parts: list[np.ndarray] = [np.empty(0, np.float32)]
+        self.bound = bound  # `keep` values at or below this are known, here or elsewhere.
+
+    def add(self, values: np.ndarray) -> None:
+        self._parts.append(values[values < self.bound])
+        self._size += len(self._parts[-1])
+        if self._size > 1.5 * self._keep:
+            self.values()
+
+    def values(self) -> np.ndarray:
+        values = np.concatenate(self._parts)
+        if len(values) >= self._keep:
+            values.partition(self._keep - 1)
+            values = values[: self._keep].copy()
+            self.bound = values[-1]
+        self._parts, self._size = [values], len(values)
+        return values
+
+
+class Summary:
+    """A mergeable reduction of part of a table that has `total_rows` rows of `width` values."""
+
+    def __init__(self, total_rows: int, width: int) -> None:
+        self._total_rows, self._count = total_rows, 0
+        self._mean, self._squares = np.zeros(width), np.zeros(width)
+        keep = math.ceil(total_rows * _TAIL_SHARE) + 2
+        # The low tail of each column, then the low tail of each negated column.
+        self._tails = [_Lowest(keep) for _ in range(2 * width)]
+
+    def branch(self) -> "Summary":
+        """An empty summary that drops whatever this one would."""
+        branch = Summary(self._total_rows, len(self._mean))
+        for tail, known in zip(branch._tails, self._tails, strict=True):
+            tail.bound = known.bound
+        return branch
+
+    def add(self, rows: np.ndarray) -> None:
+        if not len(rows):
+            return
+        columns = np.ascontiguousarray(rows.T, np.result_type(rows.dtype, np.float32))
+        mean, squares = np.empty_like(self._mean), np.empty_like(self._mean)
+        for at, column in enumerate(columns):
+            self._tails[at].add(column)
+            self._tails[at + len(columns)].add(-column)
+            centred = column.astype(np.float64)
+            mean[at] = centred.mean()
+            centred -= mean[at]
+            squares[at] = np.einsum("i,i", centred, centred)
+        self._add_moments(len(rows), mean, squares)
+
+    def merge(self, other: "Summary") -> None:
+        if other._count:
+            self._add_moments(other._count, other._mean, other._squares)
+            for tail, addition in zip(self._tails, other._tails, strict=True):
+                tail.add(addition.values())
+
+    def result(self) -> Block:
+        if self._count != self._total_rows:
+            raise RuntimeError(f"Summarized {self._count} rows of {self._total_rows}.")
+        position = (self._count - 1) * _TAIL_SHARE
+        around = [0, math.floor(position), math.ceil(position)]
+        ranked = np.array([np.sort(tail.values())[around] for tail in self._tails], np.float64)
+        extreme, below, above = ranked.T.reshape(3, 2, -1) * np.array([[1], [-1]])
+        (least, greatest), (q01, q99) = extreme, below + (above - below) * (position % 1)
+        # Rounding in the sums must not move a constant, which a tiny divisor would magnify.
+        std = np.where(least == greatest, 0, np.sqrt(self._squares / self._count))
+        values = (self._mean.clip(least, greatest), std, least, greatest, q01, q99)
+        return {field: value.copy() for field, value in zip(FIELDS, values, strict=True)}
+
+    def _add_moments(self, count: int, mean: np.ndarray, squares: np.ndarray) -> None:
+        shift, share = mean - self._mean, count / (self._count + count)
+        self._squares = self._squares + squares + shift**2 * self._count * share
+        self._mean = self._mean + shift * share
+        self._count += count
+
+
+def summarize(
+    tasks: Iterable[Task], total_rows: int, widths: Mapping[str, int]
+) -> dict[str, Block]:
+    """The statistics of each named array. Tasks merge in order, so timing cannot change a bit."""
+    totals = {name: Summary(total_rows, width) for name, width in widths.items()}
+
+    def reduce(task: Task) -> dict[str, Summary]:
+        parts = {name: total.branch() for name, total in totals.items()}
+        for arrays in task():
+            for name, part in parts.items():
+                part.add(arrays[name])
+        return parts
+
+    pending: deque[Future[dict[str, Summary]]] = deque()
+
+    def merge_down_to(limit: int) -> None:
+        while len(pending) > limit:
+            for name, part in pending.popleft().result().items():
+                totals[name].merge(part)
+
+    with ThreadPoolExecutor(min(MAX_WORKERS, os.cpu_count() or 1)) as pool:
+        for task in tasks:
+            pending.append(pool.submit(reduce, task))
+            merge_down_to(MAX_PENDING - 1)
+        merge_down_to(0)
+    return {name: total.result() for name, total in totals.items()}
