@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from openwam.dataloader.bases.dataset import BaseDataset
 from openwam.dataloader.canvas import Canvas
+from openwam.dataloader.handoff import new_sample
 from openwam.dataloader.settings import ReaderSettings
 from openwam.dataloader.splits import TRAIN
 from openwam.dataloader.transforms.augmentation import clip_rng
@@ -103,10 +103,9 @@ class WindowDataset(BaseDataset):
             for augmentation in augmentations:
                 augmentation.apply([tile.of(clip.pixels) for tile in clip.tiles], rng)
 
-        video = [Image.fromarray(frame) for frame in clip.pixels]
-        sample: dict[str, Any] = {
-            "video": video,
-            "first_frame_image": [video[0]],
+        sample = new_sample(clip.pixels)
+        sample |= {
+            "first_frame_image": sample["video"][:1],
             "vace_video": None,
             "prompt": content.prompt,
             "action": torch.from_numpy(action),
