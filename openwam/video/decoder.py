@@ -11,6 +11,7 @@ from openwam.caching import ThreadCache
 from openwam.errors import DataError
 from openwam.video.index import VideoIndex, read_index
 from openwam.video.packets import StreamFormat
+from openwam.video.references import is_unreferenced
 
 MAX_PIXELS = 8192 * 8192
 _INDEX_CACHE_BYTES = 64 * 2**20
@@ -21,6 +22,10 @@ _indexes: ThreadCache[VideoIndex] = ThreadCache(
     _INDEX_CACHE_BYTES, lambda index: max(index.nbytes, _INDEX_CACHE_BYTES // _MAX_INDEXES)
 )
 _decoders: ThreadCache[VideoCodecContext] = ThreadCache(_MAX_DECODERS)
+
+
+class _Damage(Exception):
+    """Why a picture cannot be trusted."""
 
 
 class VideoFile:
@@ -49,46 +54,61 @@ class VideoFile:
         self._file.close()
 
     def decode(self, frames: Sequence[int]) -> Iterator[tuple[int, av.VideoFrame]]:
-        """Each distinct frame number with its picture, in no promised order."""
+        """Each distinct frame number with its picture, in no promised order.
+
+        Damage may show only at the end: trust no picture until the iterator is exhausted.
+        """
         wanted = dict(zip(self.index.packet_of_frame[frames].tolist(), frames, strict=True))
         try:
             decoder = _decoder(self.index.format)
-            for run in self.index.packet_runs(frames):
-                for picture in self._decode_run(decoder, run, wanted):
-                    if picture.pts in wanted and not picture.is_corrupt:
-                        yield wanted.pop(picture.pts), picture
-        except (av.FFmpegError, EOFError) as error:
-            raise self._damaged(min(wanted.values(), default=max(frames)), error) from error
-        if wanted:
-            raise self._damaged(min(wanted.values()), "the decoder gave no whole picture")
+            # With intra refresh, the picture is whole only some frames after a "keyframe".
+            for keyframes_back in (0, 1, 2):
+                for run in self.index.packet_runs(list(wanted.values()), keyframes_back):
+                    yield from self._decode_run(decoder, run, wanted)
+                if not wanted:
+                    return
+            raise _Damage("the decoder gave no picture")
+        except (av.FFmpegError, _Damage) as error:
+            _decoders.discard(self.index.format)
+            raise DataError(
+                f"{self.path} is damaged: frame {min(wanted.values(), default=max(frames))} cannot "
+                f"be decoded ({error}). Download or record it again, or leave the episode out of "
+                "`episodes`."
+            ) from error
 
     def _decode_run(
         self, decoder: VideoCodecContext, run: range, wanted: dict[int, int]
-    ) -> Iterator[av.VideoFrame]:
-        can_skip = _can_skip_unreferenced(self.index.format)
+    ) -> Iterator[tuple[int, av.VideoFrame]]:
+        """The run's share of `wanted`, which it removes from there."""
+        rank, fed, whole = self.index.rank_of_packet, [], []
         decoder.flush_buffers()
-        for position in run:
-            if can_skip:
-                decoder.skip_frame = "DEFAULT" if position in wanted else "NONREF"
-            yield from decoder.decode(self._packet(position))
-        yield from decoder.decode(None)
+        for position in [*run, None]:
+            packet = None if position is None else self._packet(position)
+            if packet is not None:
+                if position not in wanted and is_unreferenced(memoryview(packet), self.index.format):
+                    continue
+                fed.append(position)
+            for picture in decoder.decode(packet):
+                # Frames shown before the run's keyframe lack their references, and are not used.
+                if picture.pts in run and rank[picture.pts] >= rank[run.start]:
+                    if picture.is_corrupt:
+                        raise _Damage("the decoder had to conceal errors")
+                    whole.append(picture.pts)
+                    if picture.pts in wanted:
+                        yield wanted.pop(picture.pts), picture
+        # A decoder invents a reference that it has lost, so every packet must be accounted for.
+        if whole and any(rank[lost] > rank[whole[0]] for lost in set(fed).difference(whole)):
+            raise _Damage("a frame that it depends on is lost")
 
     def _packet(self, position: int) -> av.Packet:
         offset, size = int(self.index.offsets[position]), int(self.index.sizes[position])
         if size <= 0 or not 0 <= offset <= self._size - size:
-            raise EOFError("its data is not in the file")
+            raise _Damage("its data is not in the file")
         packet = av.Packet(size)  # FFmpeg allocates it, with the padding that decoders read into.
         if os.preadv(self._file.fileno(), [cast(bytearray, packet)], offset) != size:
-            raise EOFError("the file ends early")
+            raise _Damage("the file ends early")
         packet.pts = position  # The picture comes back with it, however the decoder reorders.
         return packet
-
-    def _damaged(self, frame: int, cause: object) -> DataError:
-        _decoders.discard(self.index.format)
-        return DataError(
-            f"{self.path} is damaged: frame {frame} cannot be decoded ({cause}). "
-            "Download or record it again, or leave the episode out of `episodes`."
-        )
 
 
 def _decoder(stream: StreamFormat) -> VideoCodecContext:
@@ -104,18 +124,11 @@ def _new_decoder(stream: StreamFormat) -> VideoCodecContext:
     decoder.extradata = stream.extradata or None
     decoder.colorspace, decoder.color_range = stream.color_matrix, stream.color_range
     decoder.thread_count = 1  # Workers supply the parallelism, and threads do not survive a fork.
-    decoder.options = {
-        "err_detect": "explode",  # By default, damage is painted over with neighbouring pixels.
-        "max_pixels": str(MAX_PIXELS),
-    }
+    decoder.options = {"max_pixels": str(MAX_PIXELS)}
     if stream.decoder == "h264":
         # Otherwise the reordering depth of a stream that omits it is guessed, and frames are lost.
         decoder.options["strict"] = "strict"
+    else:
+        # H.264 flags the frames that it conceals, and with this would refuse sound open GOPs.
+        decoder.options["err_detect"] = "explode"
     return decoder
-
-
-def _can_skip_unreferenced(stream: StreamFormat) -> bool:
-    """Whether "non-reference" is reliable. In layered HEVC, higher layers refer to such frames."""
-    if stream.decoder == "hevc":
-        return len(stream.extradata) > 21 and stream.extradata[21] >> 3 & 7 == 1
-    return stream.decoder == "h264"

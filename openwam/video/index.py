@@ -19,6 +19,7 @@ class VideoIndex:
         self.format = packets.format
         self.offsets, self.sizes = packets.offsets, packets.sizes
         by_time = np.argsort(packets.pts_seconds, kind="stable")
+        self.rank_of_packet = np.argsort(by_time)
         self.packet_of_frame = by_time[packets.is_shown[by_time]]
         self.pts_seconds = packets.pts_seconds[self.packet_of_frame]
         if not len(self):
@@ -26,21 +27,24 @@ class VideoIndex:
         # Go by time, not by position: in an open GOP, a frame stored after a keyframe but shown
         # before it refers to the GOP before.
         keyframes = by_time[packets.is_keyframe[by_time]]
-        passed = np.searchsorted(packets.pts_seconds[keyframes], self.pts_seconds, side="right")
-        self._first_packet = np.minimum(np.append(0, keyframes)[passed], self.packet_of_frame)
+        self._run_starts = np.append(0, keyframes)
+        self._run_start_of_frame = np.searchsorted(
+            packets.pts_seconds[keyframes], self.pts_seconds, side="right"
+        )
 
     def __len__(self) -> int:
         return len(self.packet_of_frame)
 
     @property
     def nbytes(self) -> int:
-        return 5 * self.offsets.nbytes
+        return 7 * self.offsets.nbytes
 
-    def packet_runs(self, frames: Sequence[int]) -> list[range]:
+    def packet_runs(self, frames: Sequence[int], keyframes_back: int = 0) -> list[range]:
         """The fewest packets that yield `frames`, as runs that each start at a keyframe."""
-        firsts, lasts = self._first_packet[frames].tolist(), self.packet_of_frame[frames].tolist()
+        lasts = self.packet_of_frame[frames]
+        firsts = self._run_starts[np.maximum(self._run_start_of_frame[frames] - keyframes_back, 0)]
         runs: list[range] = []
-        for first, last in sorted(zip(firsts, lasts, strict=True)):
+        for first, last in sorted(zip(np.minimum(firsts, lasts).tolist(), lasts.tolist(), strict=True)):
             if runs and first < runs[-1].stop:
                 runs[-1] = range(runs[-1].start, max(runs[-1].stop, last + 1))
             else:

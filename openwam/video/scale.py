@@ -29,39 +29,67 @@ _SMALL_SOURCE_PIXELS = 256 * 256
 # From av 17 on, a reformatter starts threads unless told not to.
 _ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
 
-_reformatters: ThreadCache[VideoReformatter] = ThreadCache(32)
-
 
 def draw_frame(frame: av.VideoFrame, tile: np.ndarray) -> None:
     """Stretch `frame` over `tile`, a uint8 [H, W, 3] view, with an antialiased bilinear filter."""
-    height, width = tile.shape[:2]
-    source_format = frame.format.name
-    if not source_format.startswith("yuv"):
-        tile[:] = _reformat(frame, width, height, "rgb24").to_ndarray()
-        return
-    # Staying in the same family of formats keeps swscale from changing the range.
-    is_jpeg = source_format.startswith("yuvj")
-    planar = "yuvj444p" if is_jpeg else "yuv444p"
-    matrix = _yuv_to_rgb(frame.colorspace, is_jpeg or frame.color_range == FULL_RANGE)
-    shrinks = height < frame.height and width < frame.width
-    if not shrinks or frame.height * frame.width < _SMALL_SOURCE_PIXELS:
-        # Here interpolated chroma would visibly differ from a plain decode, which repeats it.
-        frame = _reformat(frame, frame.width, frame.height, planar, "POINT")
-    planes = [
-        np.ndarray((height, width), np.uint8, memoryview(plane), strides=(plane.line_size, 1))
-        for plane in _reformat(frame, width, height, planar).planes
+    job = (frame.format.name, frame.height, frame.width, tile.shape[0], tile.shape[1])
+    _scalers.get(job, lambda: _Scaler(*job)).draw(frame, tile)
+
+
+class _Scaler:
+    """For one format and pair of sizes: a reformatter rebuilds its filters when those change."""
+
+    def __init__(
+        self, pixels: str, source_height: int, source_width: int, height: int, width: int
+    ) -> None:
+        self._size = (width, height)
+        self._reformatter = VideoReformatter()
+        self._is_yuv, self._is_jpeg = pixels.startswith("yuv"), pixels.startswith("yuvj")
+        # Staying in the same family of formats keeps swscale from changing the range.
+        self._planar = "yuvj444p" if self._is_jpeg else "yuv444p"
+        # A plain decode repeats chroma samples where swscale interpolates. That shows unless a
+        # large frame is shrunk well.
+        ratios = height / source_height, width / source_width
+        is_small = source_height * source_width < _SMALL_SOURCE_PIXELS
+        self._repeats_chroma = is_small or max(ratios) >= 1 or min(ratios) > 0.6
+        self._copy = None
+        if pixels in ("yuv420p", "yuvj420p"):
+            copy_format = "yuv444p" if self._repeats_chroma else "yuv420p"
+            self._copy, self._planar = av.VideoFrame(source_width, source_height, copy_format), "yuv444p"
+            self._copy_planes = _planes(self._copy)
+
+    def draw(self, frame: av.VideoFrame, tile: np.ndarray) -> None:
+        if not self._is_yuv:
+            tile[:] = self._resized(frame, "rgb24").to_ndarray()
+            return
+        matrix = _yuv_to_rgb(frame.colorspace, self._is_jpeg or frame.color_range == FULL_RANGE)
+        if self._copy is not None:
+            self._fill_copy(frame)
+            frame = self._copy
+        cv2.transform(cv2.merge(_planes(self._resized(frame, self._planar))), matrix, dst=tile)
+
+    def _fill_copy(self, frame: av.VideoFrame) -> None:
+        """The copy has no tags: some releases of FFmpeg shift chroma by its siting tag, some not."""
+        for source, target in zip(_planes(frame), self._copy_planes, strict=True):
+            if source.shape == target.shape:
+                target[:] = source
+            else:
+                doubled = (source * np.uint16(0x0101)).view(np.uint8)[:, : target.shape[1]]
+                target[::2], target[1::2] = doubled, doubled[: len(target) // 2]
+
+    def _resized(self, frame: av.VideoFrame, pixels: str) -> av.VideoFrame:
+        return self._reformatter.reformat(frame, *self._size, pixels, **_ONE_THREAD)
+
+
+_scalers: ThreadCache[_Scaler] = ThreadCache(16)
+
+
+def _planes(frame: av.VideoFrame) -> list[np.ndarray]:
+    """Views of a frame that has one byte for each sample."""
+    return [
+        np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), 0, (plane.line_size, 1))
+        for plane in frame.planes
     ]
-    cv2.transform(cv2.merge(planes), matrix, dst=tile)
-
-
-def _reformat(
-    frame: av.VideoFrame, width: int, height: int, pixels: str, interpolation: str = "BILINEAR"
-) -> av.VideoFrame:
-    # A reformatter rebuilds its filters whenever its job changes, so each job has its own.
-    job = (frame.format.name, frame.width, frame.height, width, height, pixels, interpolation)
-    return _reformatters.get(job, VideoReformatter).reformat(
-        frame, width, height, pixels, interpolation=interpolation, **_ONE_THREAD
-    )
 
 
 @cache
