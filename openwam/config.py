@@ -69,6 +69,8 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
@@ -130,4 +132,7 @@ class Settings(BaseModel):
         if not isinstance(values, dict):
             return values
         check_keys(values, list(cls.model_fields))
+        for key, value in values.items():
+            if isinstance(value, bool) and cls.model_fields[key].annotation in (int, float):
+                raise ValueError(f"`{key}` must be a number, but it is {value}.")
         return {key: value for key, value in values.items() if value is not None}

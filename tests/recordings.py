@@ -75,7 +75,11 @@ class Recording:
         episode = next(iter(self.lengths)) if episode is None else episode
         file = list(self.lengths).index(episode) // self.per_file
         path = self.root / self.paths[template].format(
-            chunk_index=0, file_index=file, episode_chunk=episode // 1000, episode_index=episode, video_key=camera
+            chunk_index=0,
+            file_index=file,
+            episode_chunk=episode // 1000,
+            episode_index=episode,
+            video_key=camera,
         )
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
@@ -133,13 +137,16 @@ def record(
     is_v3 = version == "v3.0"
     rng = np.random.default_rng(seed)
     actions, states = (
-        {e: rng.normal(e, 2, (n, width)).astype(np.float32) for e, n in lengths.items()} for width in widths
+        {e: rng.normal(e, 2, (n, width)).astype(np.float32) for e, n in lengths.items()}
+        for width in widths
     )
     paths, per_file = (V3_PATHS, per_file) if is_v3 else (V2_PATHS, 1)
     made = Recording(root, lengths, actions, states, paths, per_file)
     records, first_row = [], 0
     numbers = list(lengths)
-    for file, group in enumerate(numbers[i : i + per_file] for i in range(0, len(numbers), per_file)):
+    for file, group in enumerate(
+        numbers[i : i + per_file] for i in range(0, len(numbers), per_file)
+    ):
         tables, seconds = [], 0.0
         for episode in group:
             length, end = lengths[episode], seconds + frames[episode] / fps
@@ -148,8 +155,15 @@ def record(
             if is_v3:
                 entry |= {"data/chunk_index": 0, "data/file_index": file}
                 entry |= {"dataset_from_index": first_row, "dataset_to_index": first_row + length}
-                span = {"chunk_index": 0, "file_index": file, "from_timestamp": seconds, "to_timestamp": end}
-                entry |= {f"videos/{c}/{key}": value for c in cameras for key, value in span.items()}
+                span = {
+                    "chunk_index": 0,
+                    "file_index": file,
+                    "from_timestamp": seconds,
+                    "to_timestamp": end,
+                }
+                entry |= {
+                    f"videos/{c}/{key}": value for c in cameras for key, value in span.items()
+                }
             records.append(entry)
             first_row, seconds = first_row + length, end
         with pq.ParquetWriter(made.data_file(group[0]), tables[0].schema) as writer:
@@ -159,7 +173,13 @@ def record(
             clips = [[picture(code(e, step, place)) for step in range(frames[e])] for e in group]
             path = made.video_file(group[0], camera)
             if joined:
-                join(path, [encode(root / f"clips/{n}.mp4", clip, codec, fps) for n, clip in enumerate(clips)])
+                join(
+                    path,
+                    [
+                        encode(root / f"clips/{n}.mp4", clip, codec, fps)
+                        for n, clip in enumerate(clips)
+                    ],
+                )
             else:
                 encode(path, [frame for clip in clips for frame in clip], codec, fps)
     _write_meta(made, records, version, fps, cameras, "image" if codec == "png" else "video")
@@ -170,12 +190,24 @@ def _rows(made, episode, first_row, fps, picture_cameras):
     steps = np.arange(made.lengths[episode])
     columns = {
         name: pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
-        for name, values in (("action", made.actions[episode]), ("observation.state", made.states[episode]))
+        for name, values in (
+            ("action", made.actions[episode]),
+            ("observation.state", made.states[episode]),
+        )
     }
-    columns |= {"timestamp": (steps / fps).astype(np.float32), "frame_index": steps, "index": first_row + steps}
-    columns |= {"episode_index": np.full_like(steps, episode), "task_index": np.full_like(steps, episode % 2)}
+    columns |= {
+        "timestamp": (steps / fps).astype(np.float32),
+        "frame_index": steps,
+        "index": first_row + steps,
+    }
+    columns |= {
+        "episode_index": np.full_like(steps, episode),
+        "task_index": np.full_like(steps, episode % 2),
+    }
     for place, camera in enumerate(picture_cameras):
-        columns[camera] = [{"bytes": png(picture(code(episode, s, place))), "path": "x.png"} for s in steps]
+        columns[camera] = [
+            {"bytes": png(picture(code(episode, s, place))), "path": "x.png"} for s in steps
+        ]
     return pa.table(columns)
 
 
@@ -198,7 +230,9 @@ def _write_meta(made, records, version, fps, cameras, camera_dtype):
     if version == "v3.0":
         (made.root / EPISODES).parent.mkdir(parents=True)
         pd.DataFrame(records).to_parquet(made.root / EPISODES)
-        pd.DataFrame({"task_index": [0, 1]}, index=["task 0", "task 1"]).to_parquet(meta / "tasks.parquet")
+        pd.DataFrame({"task_index": [0, 1]}, index=["task 0", "task 1"]).to_parquet(
+            meta / "tasks.parquet"
+        )
     else:
         tasks = [{"task_index": n, "task": f"task {n}"} for n in (0, 1)]
         for name, lines in (("episodes", records), ("tasks", tasks)):

@@ -23,7 +23,8 @@ def test_every_frame_of_every_window(tmp_path, codec, layout):
 
 
 @pytest.mark.parametrize(
-    ("codec", "fps"), [("h264-open-gop", 10000 / 1001), ("hevc-open-gop", 3), ("av1", 3), ("mpeg4-bframes", 3)]
+    ("codec", "fps"),
+    [("h264-open-gop", 10000 / 1001), ("hevc-open-gop", 3), ("av1", 3), ("mpeg4-bframes", 3)],
 )
 def test_deep_in_a_file_over_twenty_minutes_long(tmp_path, codec, fps):
     made = record(tmp_path, [int(41 * fps)] * 30 + [23, 17], codec=codec, fps=fps)
@@ -42,7 +43,12 @@ def test_summed_offsets_that_drift_by_many_frames(tmp_path, drift):
 
 def test_frame_times_off_the_ideal_grid(recording):
     jitter = np.random.default_rng(0).integers(-2, 3, 39) * (np.arange(39) % 38 > 0)
-    encode(recording.video_file(), pictures(recording.lengths), fps=100, steps=10 * np.arange(39) + jitter)
+    encode(
+        recording.video_file(),
+        pictures(recording.lengths),
+        fps=100,
+        steps=10 * np.arange(39) + jitter,
+    )
     recording.assert_frames(recording.build())
 
 
@@ -142,7 +148,10 @@ def test_the_stream_is_trusted_over_the_declared_codec(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (lambda data: b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
+        (
+            lambda data: b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n",
+            "Git LFS pointer",
+        ),
         (lambda data: b"", "is empty"),
         (lambda data: data[: len(data) // 2], "interrupted"),
     ],

@@ -54,7 +54,10 @@ def test_each_frame_alone_has_the_bits_of_a_sequential_decode(clips, codec):
 def test_sample_tables_equal_what_ffmpeg_demuxes(clips, codec, seconds, tmp_path):
     with open(shift(tmp_path / "clip.mp4", clips[codec], seconds), "rb") as file:
         ours, theirs = mp4.read_packet_table(file), demux_packet_table(file)
-    assert (ours.format.decoder, ours.format.extradata) == (theirs.format.decoder, theirs.format.extradata)
+    assert (ours.format.decoder, ours.format.extradata) == (
+        theirs.format.decoder,
+        theirs.format.extradata,
+    )
     for field in ("offsets", "sizes", "pts_seconds"):
         mine, other = getattr(ours, field)[ours.is_shown], getattr(theirs, field)[theirs.is_shown]
         np.testing.assert_allclose(mine, other, rtol=0, atol=1e-9)
@@ -121,7 +124,9 @@ def scene(height, width):
 
 
 @pytest.mark.parametrize("source", [(480, 640), (256, 256), (240, 320), (96, 130)])
-@pytest.mark.parametrize("tile", [(256, 320), (128, 160), (384, 320), (224, 224), (96, 130), (51, 77)])
+@pytest.mark.parametrize(
+    "tile", [(256, 320), (128, 160), (384, 320), (224, 224), (96, 130), (51, 77)]
+)
 def test_tiles_match_a_plain_decode_and_pillow(tmp_path, source, tile):
     path = encode(tmp_path / "clip.mp4", [scene(*source)])
     expected = Image.fromarray(plain_decode(path)[0]).resize(tile[::-1], Image.BILINEAR)
@@ -130,21 +135,43 @@ def test_tiles_match_a_plain_decode_and_pillow(tmp_path, source, tile):
 
 @pytest.mark.parametrize(
     ("codec", "pix_fmt"),
-    [("h264-intra", "yuv420p"), ("h264-intra", "yuv422p"), ("hevc-open-gop", "yuv420p"), ("av1", "yuv420p")],
+    [
+        ("h264-intra", "yuv420p"),
+        ("h264-intra", "yuv422p"),
+        ("hevc-open-gop", "yuv420p"),
+        ("av1", "yuv420p"),
+    ],
 )
 @pytest.mark.parametrize("full_range", [False, True])
-@pytest.mark.parametrize(("tag", "red", "blue"), [(1, 0.2126, 0.0722), (6, 0.299, 0.114), (9, 0.2627, 0.0593)])
-def test_colour_range_and_matrix_tags_are_honoured(tmp_path, codec, pix_fmt, full_range, tag, red, blue):
+@pytest.mark.parametrize(
+    ("tag", "red", "blue"), [(1, 0.2126, 0.0722), (6, 0.299, 0.114), (9, 0.2627, 0.0593)]
+)
+def test_colour_range_and_matrix_tags_are_honoured(
+    tmp_path, codec, pix_fmt, full_range, tag, red, blue
+):
     r, g, b = 200, 60, 30
     luma = red * r + (1 - red - blue) * g + blue * b
     yuv = np.array([luma, (b - luma) / (2 - 2 * blue), (r - luma) / (2 - 2 * red)])
-    yuv = yuv + np.array([0, 128, 128]) if full_range else yuv * [219, 224, 224] / 255 + [16, 128, 128]
+    yuv = (
+        yuv + np.array([0, 128, 128])
+        if full_range
+        else yuv * [219, 224, 224] / 255 + [16, 128, 128]
+    )
     frame = av.VideoFrame(256, 256, pix_fmt)
     for plane, level in zip(frame.planes, yuv, strict=True):
         plane.update(bytes([round(level)]) * plane.buffer_size)
-    path = encode(tmp_path / "clip.mp4", [frame], codec, pix_fmt=pix_fmt, colorspace=tag, color_range=1 + full_range)
+    path = encode(
+        tmp_path / "clip.mp4",
+        [frame],
+        codec,
+        pix_fmt=pix_fmt,
+        colorspace=tag,
+        color_range=1 + full_range,
+    )
     for size in ((256, 256), (40, 40)):
-        np.testing.assert_allclose(decode(path, [0], size)[0].mean(axis=(0, 1)), [r, g, b], atol=3.5)
+        np.testing.assert_allclose(
+            decode(path, [0], size)[0].mean(axis=(0, 1)), [r, g, b], atol=3.5
+        )
 
 
 @pytest.mark.parametrize("codec", ["h264-bframes", "hevc-open-gop", "av1", "mpeg4-bframes"])
@@ -161,7 +188,11 @@ def test_a_zeroed_packet_is_an_error_not_a_concealed_picture(clips, codec, tmp_p
 
 @pytest.mark.parametrize(
     ("codec", "kept_bytes"),
-    [*itertools.product(["h264-bframes", "h264-open-gop"], [0, 5]), ("hevc-open-gop", 0), ("av1-open-gop", 0)],
+    [
+        *itertools.product(["h264-bframes", "h264-open-gop"], [0, 5]),
+        ("hevc-open-gop", 0),
+        ("av1-open-gop", 0),
+    ],
 )
 def test_whichever_packet_is_wiped_no_wrong_picture_comes_out(clips, codec, kept_bytes, tmp_path):
     with av.open(str(clips[codec])) as container:

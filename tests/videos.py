@@ -30,13 +30,17 @@ def picture(number):
 
 def number_in(image):
     pixels = np.asarray(image)
-    rows, columns = ((np.arange(n) + 0.5) * side / n for n, side in zip(_GRID, pixels.shape, strict=False))
+    rows, columns = (
+        (np.arange(n) + 0.5) * side / n for n, side in zip(_GRID, pixels.shape, strict=False)
+    )
     centres = pixels[np.ix_(rows.astype(int), columns.astype(int))][..., 1].astype(int).ravel()
     assert (np.minimum(abs(centres - 40), abs(centres - 210)) < 45).all(), "the picture is smeared"
     return int(((centres > 125) << np.arange(24)).sum())
 
 
-def encode(path, pictures, codec="h264-intra", fps=10, steps=None, muxer=None, pix_fmt="yuv420p", **tags):
+def encode(
+    path, pictures, codec="h264-intra", fps=10, steps=None, muxer=None, pix_fmt="yuv420p", **tags
+):
     """`pictures` are RGB arrays or VideoFrames; `steps` are their times, in frames."""
     path.parent.mkdir(parents=True, exist_ok=True)
     name, options = CODECS.get(codec, (codec, {}))
@@ -79,7 +83,11 @@ def _copy_packets(source, path, ticks=0):
         stream = target.add_stream_from_template(source.streams.video[0], opaque=True)
         for packet in source.demux(video=0):
             if packet.size:
-                packet.pts, packet.dts, packet.stream = packet.pts + ticks, packet.dts + ticks, stream
+                packet.pts, packet.dts, packet.stream = (
+                    packet.pts + ticks,
+                    packet.dts + ticks,
+                    stream,
+                )
                 target.mux(packet)
 
 

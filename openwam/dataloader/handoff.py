@@ -103,7 +103,9 @@ def _pixels_in(memory: mmap.mmap, shape: tuple[int, ...]) -> np.ndarray:
 def _send(sample: _WorkerSample) -> tuple:
     slot, values = sample.slot, dict(sample)
     # An image that was changed has been copied out of the slot, and is writable.
-    unchanged = {id(frame): at for at, frame in enumerate(sample.frames) if frame.readonly and not frame.info}
+    unchanged = {
+        id(frame): at for at, frame in enumerate(sample.frames) if frame.readonly and not frame.info
+    }
     frame_lists, arrays = {}, {}
     for key, value in sample.items():
         if type(value) is list and value and all(id(item) in unchanged for item in value):

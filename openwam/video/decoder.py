@@ -85,7 +85,9 @@ class VideoFile:
         for position in [*run, None]:
             packet = None if position is None else self._packet(position)
             if packet is not None:
-                if position not in wanted and is_unreferenced(memoryview(packet), self.index.format):
+                if position not in wanted and is_unreferenced(
+                    memoryview(packet), self.index.format
+                ):
                     continue
                 fed.append(position)
             for picture in decoder.decode(packet):

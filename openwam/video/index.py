@@ -44,7 +44,9 @@ class VideoIndex:
         lasts = self.packet_of_frame[frames]
         firsts = self._run_starts[np.maximum(self._run_start_of_frame[frames] - keyframes_back, 0)]
         runs: list[range] = []
-        for first, last in sorted(zip(np.minimum(firsts, lasts).tolist(), lasts.tolist(), strict=True)):
+        for first, last in sorted(
+            zip(np.minimum(firsts, lasts).tolist(), lasts.tolist(), strict=True)
+        ):
             if runs and first < runs[-1].stop:
                 runs[-1] = range(runs[-1].start, max(runs[-1].stop, last + 1))
             else:

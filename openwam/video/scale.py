@@ -55,7 +55,10 @@ class _Scaler:
         self._copy = None
         if pixels in ("yuv420p", "yuvj420p"):
             copy_format = "yuv444p" if self._repeats_chroma else "yuv420p"
-            self._copy, self._planar = av.VideoFrame(source_width, source_height, copy_format), "yuv444p"
+            self._copy, self._planar = (
+                av.VideoFrame(source_width, source_height, copy_format),
+                "yuv444p",
+            )
             self._copy_planes = _planes(self._copy)
 
     def draw(self, frame: av.VideoFrame, tile: np.ndarray) -> None:
@@ -87,7 +90,9 @@ _scalers: ThreadCache[_Scaler] = ThreadCache(16)
 def _planes(frame: av.VideoFrame) -> list[np.ndarray]:
     """Views of a frame that has one byte for each sample."""
     return [
-        np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), 0, (plane.line_size, 1))
+        np.ndarray(
+            (plane.height, plane.width), np.uint8, memoryview(plane), 0, (plane.line_size, 1)
+        )
         for plane in frame.planes
     ]
 

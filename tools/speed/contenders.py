@@ -60,13 +60,22 @@ class PeerCollator:
 
     def __call__(self, items: list[dict]) -> dict[str, torch.Tensor]:
         workload = self._workload
-        video = torch.empty(len(items), len(_VIDEO_OFFSETS), *workload.canvas_size, 3, dtype=torch.uint8)
+        video = torch.empty(
+            len(items), len(_VIDEO_OFFSETS), *workload.canvas_size, 3, dtype=torch.uint8
+        )
         for canvas, item in zip(video.permute(0, 1, 4, 2, 3), items, strict=True):
-            for camera, (top, left, height, width) in zip(workload.cameras, workload.tiles, strict=True):
-                canvas[..., top : top + height, left : left + width] = torch.nn.functional.interpolate(
-                    item[camera], (height, width), mode="bilinear", antialias=True
+            for camera, (top, left, height, width) in zip(
+                workload.cameras, workload.tiles, strict=True
+            ):
+                canvas[..., top : top + height, left : left + width] = (
+                    torch.nn.functional.interpolate(
+                        item[camera], (height, width), mode="bilinear", antialias=True
+                    )
                 )
-        rows = {key: torch.stack([item[key] for item in items]) for key in ("action", "observation.state")}
+        rows = {
+            key: torch.stack([item[key] for item in items])
+            for key in ("action", "observation.state")
+        }
         return {"video": video, **rows}
 
 
@@ -76,7 +85,9 @@ def _peer_settings(workload: Workload) -> dict:
     return {"delta_timestamps": times, "return_uint8": True}
 
 
-def loaders(workload: Workload, root: Path, lance_root: Path, workers: int) -> dict[str, DataLoader]:
+def loaders(
+    workload: Workload, root: Path, lance_root: Path, workers: int
+) -> dict[str, DataLoader]:
     from lerobot.datasets.lerobot_dataset import LeRobotDataset
     from lerobot_lancedb import LanceDBDataset, lance_mp_context
 
@@ -100,6 +111,8 @@ def loaders(workload: Workload, root: Path, lance_root: Path, workers: int) -> d
         "decoding alone": loader(DecodeOnly(workload, root)),
         "lerobot + torchcodec": loader(lerobot, collate),
         "lerobot-lancedb": loader(
-            LanceDBDataset(root=lance_root, **peer), collate, multiprocessing_context=lance_mp_context()
+            LanceDBDataset(root=lance_root, **peer),
+            collate,
+            multiprocessing_context=lance_mp_context(),
         ),
     }

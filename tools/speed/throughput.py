@@ -33,7 +33,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where the workloads are written and kept")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5, help="contenders take turns; the median counts")
+    parser.add_argument(
+        "--rounds", type=int, default=5, help="contenders take turns; the median counts"
+    )
     parser.add_argument("--seconds", type=float, default=6, help="the length of a turn")
     arguments = parser.parse_args()
 
@@ -43,12 +45,17 @@ def main() -> None:
         roots = ensure_written(WORKLOADS[name], arguments.footage, arguments.folder)
         contenders = loaders(WORKLOADS[name], *roots, arguments.workers)
         rounds = [
-            {label: samples_per_second(loader, arguments.seconds) for label, loader in contenders.items()}
+            {
+                label: samples_per_second(loader, arguments.seconds)
+                for label, loader in contenders.items()
+            }
             for _ in range(arguments.rounds)
         ]
         rates = {label: statistics.median(turn[label] for turn in rounds) for label in contenders}
         rivals = [label for label in rates if not label.startswith("openwam")]
-        results[name] = rates | {f"openwam / {label}": rates["openwam"] / rates[label] for label in rivals}
+        results[name] = rates | {
+            f"openwam / {label}": rates["openwam"] / rates[label] for label in rivals
+        }
     print(pd.DataFrame(results).round(2).to_string())
 
 
