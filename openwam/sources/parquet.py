@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,6 @@ from openwam.caching import ThreadCache
 from openwam.errors import DataError, DatasetError, suggestion
 from openwam.files import unreadable
 
-_FOOTER_CACHE_COLUMN_CHUNKS = 60_000  # About 1 KB each.
 _CELL_CACHE_BYTES = 256 * 2**20
 _READ_BUFFER_BYTES = 2**20
 
@@ -24,10 +24,6 @@ class _Footer:
     group_starts: np.ndarray  # The first row of each row group, then the number of rows.
 
 
-_footers: ThreadCache[_Footer] = ThreadCache(
-    _FOOTER_CACHE_COLUMN_CHUNKS,
-    lambda footer: 100 + footer.metadata.num_row_groups * footer.metadata.num_columns,
-)
 _cells: ThreadCache[pa.ChunkedArray] = ThreadCache(
     _CELL_CACHE_BYTES, lambda cells: 2**16 + cells.nbytes
 )
@@ -40,7 +36,7 @@ class ParquetFile:
         status = os.fstat(source.fileno())
         self.path = path
         self._version = (path, status.st_ino, status.st_size, status.st_ctime_ns)
-        footer = _footers.get(self._version, lambda: _read_footer(source))
+        footer = _read_footer(path, self._version)
         self.group_starts = footer.group_starts
         self.num_rows = int(footer.group_starts[-1])
         self._reader = pq.ParquetFile(
@@ -102,8 +98,10 @@ def open_parquet(path: str) -> Iterator[ParquetFile]:
         ) from error
 
 
-def _read_footer(source: pa.NativeFile) -> _Footer:
-    metadata = pq.read_metadata(source)
+@lru_cache(maxsize=2)  # A footer of thousands of row groups takes tens of milliseconds and of MB.
+def _read_footer(path: str, version: object) -> _Footer:
+    with pa.OSFile(path) as source:
+        metadata = pq.read_metadata(source)
     rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     return _Footer(metadata, np.cumsum([0, *rows]))
 

@@ -30,7 +30,7 @@ class _Lowest:
         self.bound = bound  # `keep` values at or below this are known, here or elsewhere.
 
     def add(self, values: np.ndarray) -> None:
-        self._parts.append(values[values < self.bound])
+        self._parts.append(values.compress(values < self.bound))
         self._size += len(self._parts[-1])
         if self._size > 1.5 * self._keep:
             self.values()

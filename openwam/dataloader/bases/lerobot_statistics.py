@@ -24,7 +24,7 @@ from openwam.stats.store import (
 )
 from openwam.stats.summary import Block, Task, summarize
 
-_TASK_ROWS = 65_536
+_TASK_ROWS = 32_768
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from openwam.sources.lerobot.episodes import EpisodeTable
 from openwam.sources.lerobot.paths import PathTemplate
 from openwam.sources.parquet import BadCellError, open_parquet, to_numpy
 
-_BLOCK_ROWS = 16_384
+_BLOCK_ROWS = 49_152
 _SEARCH_BATCH_ROWS = 2**18
 
 
