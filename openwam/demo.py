@@ -62,7 +62,7 @@ def contact_sheet(sample: dict[str, Any]) -> Image.Image:
     frames, gap, header = sample["video"], 8, 64
     width, height = frames[0].size
     sheet = Image.new("RGB", (len(frames) * (width + gap) + gap, header + height + gap), "white")
-    caption = f"{sample['prompt']}  (episode {sample['episode_index']}, from step {sample['start_frame']})"
+    caption = "{prompt}  (episode {episode_index}, from step {start_frame})".format(**sample)
     ImageDraw.Draw(sheet).text((gap, gap), caption, fill="black", font_size=40)
     for number, frame in enumerate(frames):
         sheet.paste(frame, (gap + number * (width + gap), header))

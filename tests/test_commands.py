@@ -92,7 +92,8 @@ def test_stats_creates_a_named_file_but_never_replaces_one(openwam, recording):
 
 def test_stats_for_a_reader_of_ones_own(openwam, recording):
     Path("my_reader.py").write_text(
-        "from openwam.dataloader import DATASET_REGISTRY as readers\nreaders['mine'] = readers['lerobot']\n"
+        "from openwam.dataloader import DATASET_REGISTRY as readers\n"
+        "readers['mine'] = readers['lerobot']\n"
     )
     assert (
         openwam(

@@ -11,15 +11,24 @@ _X265 = "log-level=none:pools=none:"
 CODECS = {
     "h264-intra": ("libx264", {"g": "1", "preset": "ultrafast"}),
     "h264-bframes": ("libx264", {"x264-params": "keyint=25:bframes=3:b-adapt=0:scenecut=0"}),
-    "h264-open-gop": ("libx264", {"x264-params": "keyint=10:bframes=3:b-adapt=0:scenecut=0:open-gop=1"}),
+    "h264-open-gop": (
+        "libx264",
+        {"x264-params": "keyint=10:bframes=3:b-adapt=0:scenecut=0:open-gop=1"},
+    ),
     "h264-one-gop": ("libx264", {"x264-params": "keyint=250:bframes=3:b-adapt=0:scenecut=0"}),
-    "h264-intra-refresh": ("libx264", {"x264-params": "keyint=10:intra-refresh=1:bframes=0:scenecut=0"}),
-    "hevc-open-gop": ("libx265", {"preset": "ultrafast", "x265-params": _X265 + "keyint=10:bframes=3:open-gop=1"}),
+    "h264-intra-refresh": (
+        "libx264",
+        {"x264-params": "keyint=10:intra-refresh=1:bframes=0:scenecut=0"},
+    ),
+    "hevc-open-gop": (
+        "libx265",
+        {"preset": "ultrafast", "x265-params": _X265 + "keyint=10:bframes=3:open-gop=1"},
+    ),
     "hevc-layers": ("libx265", {"x265-params": _X265 + "keyint=24:bframes=3:temporal-layers=3"}),
     "av1": ("libsvtav1", {"g": "2", "preset": "12"}),
     "av1-open-gop": ("libsvtav1", {"g": "16", "preset": "12", "svtav1-params": "irefresh-type=1"}),
     "mpeg4-bframes": ("mpeg4", {"g": "10", "bf": "2", "qmax": "4"}),
-}  # fmt: skip
+}
 
 
 def picture(number):

@@ -53,9 +53,7 @@ def demo(
     began = time.perf_counter()
     batches = sum(1 for _ in DataLoader(dataset, batch_size=8, shuffle=True, collate_fn=list))
     rate = len(dataset) / (time.perf_counter() - began)
-    print(
-        f"Iterated    {len(dataset)} samples in {batches} batches, {rate:.0f} a second in one process"
-    )
+    print(f"Iterated    {len(dataset)} samples in {batches} batches, {rate:.0f} a second")
 
     sample = dataset[len(dataset) // 32]
     frames, action = sample["video"], sample["action"]

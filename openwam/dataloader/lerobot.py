@@ -35,7 +35,8 @@ class LeRobotReader(LeRobotV3Reader):
         cameras = self._root.info.color_cameras
         if self._multiview and not self._camera_layout_param and len(cameras) > 1:
             raise ConfigError(
-                f"{self._name}: `multiview` needs `camera_layout`. Its colour cameras: {listing(cameras)}."
+                f"{self._name}: `multiview` needs `camera_layout`. "
+                f"Its colour cameras: {listing(cameras)}."
             )
         return head or (cameras[0] if len(cameras) == 1 else None), *others
 

@@ -25,7 +25,7 @@ def is_unreferenced(packet: memoryview, stream: StreamFormat) -> bool:
 
 
 def _unit_headers(packet: memoryview, length_bytes: int) -> Iterator[int]:
-    """The first byte of each NAL unit; then 255, no valid header, if they do not fill the packet."""
+    """The first byte of each NAL unit; then an invalid 255, unless they fill the packet."""
     position = 0
     for _ in range(_MAX_UNITS):
         if position + length_bytes >= len(packet):

@@ -72,7 +72,7 @@ class _Scaler:
         cv2.transform(cv2.merge(_planes(self._resized(frame, self._planar))), matrix, dst=tile)
 
     def _fill_copy(self, frame: av.VideoFrame) -> None:
-        """The copy has no tags: some releases of FFmpeg shift chroma by its siting tag, some not."""
+        """The copy has no tags: only some releases of FFmpeg shift chroma by its siting tag."""
         for source, target in zip(_planes(frame), self._copy_planes, strict=True):
             if source.shape == target.shape:
                 target[:] = source

@@ -53,7 +53,8 @@ def opening(root: Path) -> None:
     for name in jobs:
         opened, sampled = (statistics.median(turn[name][at] for turn in warm) for at in (0, 1))
         print(
-            f"{name}: opens in {opened:.2f} s, first sample at {sampled:.2f} s (round 1: {first[name][0]:.2f} s)"
+            f"{name}: opens in {opened:.2f} s, first sample at {sampled:.2f} s "
+            f"(round 1: {first[name][0]:.2f} s)"
         )
 
 
@@ -64,7 +65,8 @@ def worker_memory(root: Path) -> None:
             worker = psutil.Process(multiprocessing.active_children()[0].pid)
             memory = worker.memory_info()
             print(
-                f"after {done * len(WORKLOAD.cameras)} video files: {(memory.rss - memory.shared) / 1e6:.0f} MB "
+                f"after {done * len(WORKLOAD.cameras)} video files: "
+                f"{(memory.rss - memory.shared) / 1e6:.0f} MB "
                 f"private, {memory.shared / 1e6:.0f} MB shared, {worker.num_fds()} descriptors"
             )
 
@@ -106,7 +108,8 @@ def whole_statistics(root: Path) -> None:
             for name in exact
         )
         print(
-            f"NumPy, in memory by {layout}: {seconds:.1f} s, process peak {peak:.2f} GB, largest difference {gap:.0e}"
+            f"NumPy, in memory by {layout}: {seconds:.1f} s, process peak {peak:.2f} GB, "
+            f"largest difference {gap:.0e}"
         )
 
 

@@ -107,7 +107,7 @@ class VectorHooks(WindowDataset):
         return self._normalization_stats
 
     def denormalize_action(self, action: Any) -> Any:
-        """Actions [..., action_dim], an array or a tensor, in the recording's own form and units."""
+        """Actions [..., action_dim], array or tensor, in the recording's own form and units."""
         values = self._action_space.gather(as_array(action))
         values = float_like(values, values)
         if self._normalize_mode is not None and self._has_actions:
@@ -246,7 +246,7 @@ class VectorHooks(WindowDataset):
 
 
 def pool_statistics(readers: Sequence[VectorHooks]) -> None:
-    """Give all the readers the same statistics: the named file's, or those of their training rows."""
+    """Give the readers one set of statistics: the named file's, or their training rows'."""
     first = readers[0]
     recipe, mode, given = (
         first._recipe(),

@@ -79,12 +79,13 @@ class MultiLeRobotV3Reader(BaseDataset):
     @staticmethod
     def _check_alike(first: VectorHooks, other: VectorHooks) -> None:
         widths = [
-            (reader.action_dim, reader.state_dim, reader._raw_widths) for reader in (first, other)
+            reader._raw_widths or {"action": reader.action_dim, "state": reader.state_dim}
+            for reader in (first, other)
         ]
         if widths[0] != widths[1]:
             raise ConfigError(
-                f"The roots differ in width: {first._name} has {first._raw_widths or widths[0][:2]}, "
-                f"but {other._name} has {other._raw_widths or widths[1][:2]}. Give each its own config."
+                f"The roots differ in width: {first._name} has {widths[0]}, "
+                f"but {other._name} has {widths[1]}. Give each its own config."
             )
         rates = [reader._source.root.info.fps for reader in (first, other)]
         if rates[0] != rates[1]:

@@ -27,7 +27,7 @@ def _quaternion_to_matrix(quaternion: np.ndarray) -> np.ndarray:
 
 
 def _matrix_to_quaternion(matrix: np.ndarray) -> np.ndarray:
-    # Every row of 4 q q^T is a multiple of q; the one with the largest diagonal is best conditioned.
+    # Every row of 4 q q^T is a multiple of q; the largest is the best conditioned.
     trace = np.trace(matrix, axis1=-2, axis2=-1)
     transposed = np.swapaxes(matrix, -1, -2)
     outer = np.empty((*matrix.shape[:-2], 4, 4))

@@ -16,7 +16,8 @@ def parse_unify_spec(spec: Any, unify_dim: int = UNIFY_DIM) -> np.ndarray:
     """The slot of each raw dimension, int64 [raw width].
 
     A token is `7`, `"7"` or the inclusive range `"0-9"`. The flat form lists the slots in raw
-    order: `["0-9", 31]`. The paired form lists `[source, destination]`: `[["0-8", "0-8"], [9, 31]]`.
+    order: `["0-9", 31]`. The paired form lists `[source, destination]`:
+    `[["0-8", "0-8"], [9, 31]]`.
     """
     spec = plain(spec)
     if not isinstance(spec, list) or not spec:

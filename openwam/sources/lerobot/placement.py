@@ -32,7 +32,8 @@ def place_episodes(pts_seconds: np.ndarray, claims: list[Claim], fps: float) -> 
         first, miss = _nearest(edges, claim.from_seconds + drift)
         if first == len(pts_seconds):
             places.append(
-                f"it should start at {claim.from_seconds:.3f} s, but the file ends at {edges[-1]:.3f} s"
+                f"it should start at {claim.from_seconds:.3f} s, "
+                f"but the file ends at {edges[-1]:.3f} s"
             )
             continue
         if abs(miss) > _MAX_MISS_FRAMES * period:

@@ -74,7 +74,8 @@ class RowTable:
             if declared and math.prod(declared) != math.prod(layout.shape):
                 raise self._damaged(
                     episode,
-                    f"{name!r} has shape {list(layout.shape)} at step 0, but {declared} in {INFO_FILE}.",
+                    f"{name!r} has shape {list(layout.shape)} at step 0, "
+                    f"but {declared} in {INFO_FILE}.",
                 )
         steps = np.arange(batch.num_rows)
         return self._convert(batch, layouts, np.full_like(steps, episode), steps).columns
@@ -139,7 +140,8 @@ class RowTable:
         name = self._locator.file(episode)
         if self._folder.stamp(name) != self._locator.stamps[name]:
             raise DataError(
-                f"{self._folder.path(name)} has changed since the dataset was built. Build it again."
+                f"{self._folder.path(name)} has changed since the dataset was built. "
+                "Build it again."
             )
         return self._folder.path(name)
 
