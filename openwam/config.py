@@ -40,8 +40,18 @@ def load_config(config: Any, overrides: Sequence[str] = ()) -> DictConfig:
             key, equals, value = override.lstrip("+").partition("=")
             if not key or not equals:
                 raise ConfigError(f"The override {override!r} must look like key=value.")
-            config = OmegaConf.merge(config, OmegaConf.from_dotlist([f"{key}={value}"]))
-    except (yaml.YAMLError, OmegaConfBaseException, OSError, RecursionError) as error:
+            config = config.copy()
+            config.merge_with_dotlist([f"{key}={value}"])
+    except ConfigError:
+        raise
+    except (
+        yaml.YAMLError,
+        OmegaConfBaseException,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise ConfigError(f"{origin} cannot be read: {' '.join(str(error).split())}") from None
     return config
 
@@ -104,6 +114,10 @@ def one_of(literal: Any) -> BeforeValidator:
     return BeforeValidator(lambda value: choose(value, get_args(literal)))
 
 
+def _is_numeric(annotation: Any) -> bool:
+    return annotation in (int, float) or any(map(_is_numeric, get_args(annotation)))
+
+
 class Settings(BaseModel):
     """Checked settings. Null stands for the default; an unknown key is an error."""
 
@@ -133,6 +147,6 @@ class Settings(BaseModel):
             return values
         check_keys(values, list(cls.model_fields))
         for key, value in values.items():
-            if isinstance(value, bool) and cls.model_fields[key].annotation in (int, float):
+            if isinstance(value, bool) and _is_numeric(cls.model_fields[key].annotation):
                 raise ValueError(f"`{key}` must be a number, but it is {value}.")
         return {key: value for key, value in values.items() if value is not None}

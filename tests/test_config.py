@@ -59,6 +59,8 @@ def test_a_yaml_file_as_people_type_it(recording, tmp_path, encoding):
         ({"height": "tall"}, "`height`.*but it is 'tall'"),
         ({"height": True}, "`height`.*but it is True"),
         ({"height": 10**6}, "`height`"),
+        ({"episodes": True}, "`episodes`"),
+        ({"split": "${absent}"}, "absent"),
         ({"val_fraction": 10}, "`val_fraction`"),
         ({"dataset_dir": None}, "`dataset_dir` must be a path"),
         ({"dataset_dir": "???"}, "dataset_dir"),
@@ -98,7 +100,9 @@ def test_a_bad_yaml_file(tmp_path, text, message):
 
 
 def test_the_shipped_config_with_overrides(recording):
-    config = load_config("lerobot", [f"dataset_dir={recording.root}", "+episodes=[0,2]"])
+    config = load_config(
+        "lerobot", [f"dataset_dir={recording.root}", "+episodes=[1,2]", "episodes.0=0"]
+    )
     assert len(build_dataset(config)) == 19
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from recordings import at, code, edit_table, png, record, shown
-from videos import CODECS, encode, picture, shift
+from recordings import EPISODES, at, code, edit_table, png, record, shown
+from videos import CODECS, encode, join, picture, shift
 
 from openwam import DatasetError, DatasetWarning
 from openwam.errors import FrameError
@@ -100,9 +100,13 @@ def test_frames_dropped_in_the_middle_are_not_papered_over(recording):
     recording.assert_frames(dataset, episodes=[0, 2])
 
 
-@pytest.mark.parametrize("lost", [2, 10])
-def test_offsets_added_up_from_lengths_never_borrow_from_the_next_episode(recording, lost):
-    encode(recording.video_file(), pictures(recording.lengths | {0: 12 - lost}))
+@pytest.mark.parametrize("first_clip", [10, 5, 4, 15])
+def test_offsets_added_up_from_lengths_never_borrow_from_a_neighbour(recording, first_clip):
+    clips = [
+        encode(recording.root / f"{episode}.mp4", pictures({episode: frames}), "h264-one-gop")
+        for episode, frames in (recording.lengths | {0: first_clip}).items()
+    ]
+    join(recording.video_file(), clips)
     dataset = recording.build()
     for episode in range(3):
         with pytest.raises(FrameError, match=f"episode {episode}"):
@@ -181,3 +185,20 @@ def test_a_picture_stored_by_path_is_read_only_from_inside_the_dataset(tmp_path)
     assert shown(dataset[0])[0] == 777
     with pytest.raises(DatasetError, match="outside the dataset"):
         dataset[1]
+
+
+@pytest.mark.filterwarnings("ignore::openwam.DatasetWarning")
+def test_a_tail_on_the_last_episode_does_not_hide_frames_lost_earlier(tmp_path):
+    made = record(tmp_path, frames={2: 9})
+    encode(made.video_file(), pictures({0: 10, 1: 20, 2: 9}))
+    with pytest.raises(FrameError, match="none of its offsets can be trusted"):
+        at(made.build(), 1)
+
+
+def test_frames_that_no_episode_claims_are_reported(tmp_path):
+    made = record(tmp_path, codec="h264-one-gop", joined=True)
+    edit_table(tmp_path / EPISODES, lambda frame: frame[:2])
+    with pytest.warns(
+        DatasetWarning, match="has 39 frames, but its episodes claim only the first 32"
+    ):
+        made.assert_frames(made.build(), episodes=[0, 1])

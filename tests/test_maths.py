@@ -110,6 +110,7 @@ def test_normalization_inverts_and_leaves_pinned_dimensions_alone(mode, values):
 def test_the_inverse_is_not_clipped_and_unknown_modes_are_errors():
     stats = {"min": [0], "max": [10]}
     assert apply_normalization([30.0], stats, "min-max") == [1]
+    assert np.isnan(apply_normalization([np.inf], stats, "min-max"))
     assert invert_normalization([3.0], stats, "min-max") == [20]
     assert apply_normalization([30.0], None, "none") == [30]
     with pytest.raises(ValueError, match="Did you mean 'min-max'"):

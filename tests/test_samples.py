@@ -281,3 +281,30 @@ def test_roots_that_do_not_fit_together(two_roots, tmp_path):
         first.build(dataset_dir=[first.root, f"{first.root}/"])
     with pytest.raises(DatasetError, match="empty in every root"):
         first.build("val", dataset_dir=[root.root for root in two_roots])
+
+
+def test_excluding_episodes_moves_no_other_between_splits(tmp_path):
+    made = record(tmp_path, [10] * 12)
+    settings = {"val_fraction": 0.25, "normalize_mode": None}
+    train, (excluded, *val) = (
+        episodes(made.build(**settings)),
+        episodes(made.build("val", **settings)),
+    )
+    (tmp_path / "meta/excluded_episodes.json").write_text(f'{{"episode_indices": [{excluded}]}}')
+    assert episodes(made.build(**settings)) == train
+    assert episodes(made.build("val", **settings)) == set(val)
+
+
+def test_total_hours_are_shared_out_by_training_duration(tmp_path):
+    first, second = record(tmp_path / "a", [10] * 8), record(tmp_path / "b", [10] * 8)
+    second.set_info(splits={"train": "0:1", "val": "1:8"})
+    assert len(first.build(dataset_dir=tmp_path, total_hours=8 / 3600)) in (80, 90)
+
+
+def test_roots_whose_dimensions_are_in_another_order(two_roots, tmp_path):
+    for made, names in zip(
+        two_roots, (["x", "y", "grip"], {"motors": ["grip", "x", "y"]}), strict=True
+    ):
+        made.declare("action", dtype="float32", shape=[3], names=names)
+    with pytest.raises(DatasetError, match="Reorder one"):
+        made.build(dataset_dir=tmp_path)

@@ -283,6 +283,7 @@ def test_our_own_file_given_for_other_rows_is_never_used_silently(tmp_path):
         made.build(normalization_stats_path=path, action_keys=["observation.state"])
 
 
+@pytest.mark.filterwarnings("ignore:.*have changed, or been copied")
 def test_a_file_of_format_version_1_still_opens(tmp_path):
     made = record(tmp_path)
     dataset = made.build(normalization_stats_path=Path(__file__).parent / "data/statistics-v1.npy")
@@ -349,3 +350,10 @@ def test_a_damaged_file_is_a_dict_or_a_clear_error(tmp_path_factory, changes):
         assert isinstance(read_npy_dict(path), dict)
     except DatasetError as error:
         assert str(path) in str(error)
+
+
+def test_a_given_file_older_than_the_data_is_reported(recording):
+    path = recording.build().normalization_stats_path
+    recording.set_cell("action", 0, np.float32([99, 99, 99]))
+    with pytest.warns(DatasetWarning, match="have changed"):
+        recording.build(normalization_stats_path=path)

@@ -11,6 +11,7 @@ from openwam import DatasetError, DatasetWarning
 from openwam.dataloader.bases import MultiLeRobotV3Reader
 from openwam.dataloader.bases.lerobot_v3_reader import LeRobotV3Reader
 from openwam.dataloader.utils.eef import LEFT_ARM_DIM_MASK, single_arm_20d
+from openwam.dataloader.utils.normalization import pin_rot6d_identity
 
 
 class OneArm(LeRobotV3Reader):
@@ -237,3 +238,61 @@ def test_raw_hooks_get_statistics_that_follow_the_code_and_the_trim(recording):
     np.testing.assert_allclose(
         doubled.denormalize_action(doubled[0]["action"][0]), 2 * rows[0], atol=1e-5
     )
+
+
+class Clipped(LeRobotV3Reader):
+    NEEDED_COLS, HEAD_CAMERA, DEFAULT_NORMALIZE_MODE = ("action",), "head", "min-max"
+
+    def __init__(self, dataset_dir, *, limit=1000, **kwargs):
+        self.limit = limit
+        super().__init__(dataset_dir, **kwargs)
+
+    def _raw_actions(self, rows):
+        return rows["action"].clip(max=self.limit)
+
+
+@pytest.mark.filterwarnings("ignore:.*not computed for this config")
+def test_a_subclasss_own_keywords_renew_its_statistics(recording):
+    recording.set_cell("action", 35, np.float32([50, 0, 0]))
+    assert [Clipped(recording.root, limit=n).normalization_stats["max"][0] for n in (20, 99)] == [
+        20,
+        50,
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:.*not computed for this config")
+@pytest.mark.parametrize("roots", [1, 2])
+def test_statistics_that_a_hook_adjusts_are_the_ones_used_and_saved(tmp_path, roots):
+    class Pinned(Clipped):
+        def _load_stats(self, info):
+            return pin_rot6d_identity(super()._load_stats(info), [0])
+
+        def _post_init(self, info):
+            assert self.normalization_stats["max"][0] == 1
+
+    made = [record(tmp_path / str(n), seed=n) for n in range(roots)]
+    dataset = Pinned.from_config(made[0].config(dataset_dir=tmp_path))
+    saved = np.load(dataset.normalization_stats_path, allow_pickle=True).item()["joint"]
+    greatest = np.concatenate([rows for root in made for rows in root.actions.values()]).max(axis=0)
+    assert (
+        saved["max"].tolist() == dataset.normalization_stats["max"].tolist() == [1, *greatest[1:]]
+    )
+
+
+def test_a_one_arm_reader_takes_back_its_own_deployment_file(made):
+    first = OneArm(made.root)
+    (made.root / "meta/eef_stats.json").unlink()
+    again = OneArm(made.root, normalization_stats_path=first.normalization_stats_path)
+    assert again[0]["action"].equal(first[0]["action"])
+
+
+@pytest.mark.parametrize(
+    ("hook", "setting"),
+    [
+        ({"_load_stats": lambda self, info: None}, {"normalization_stats_path": "given.npy"}),
+        ({"_resolve_cameras": lambda self, info: ("head", None, None)}, {"target_camera": "wrist"}),
+    ],
+)
+def test_a_setting_that_a_hook_would_ignore_is_refused(made, hook, setting):
+    with pytest.raises(DatasetError, match=next(iter(setting))):
+        type("Own", (OneArm,), hook)(made.root, **setting)

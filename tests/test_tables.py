@@ -273,7 +273,7 @@ def test_a_recording_with_no_episodes(recording):
         ({"length": [12, -20, 7]}, "episode 1: 'length' is -20"),
         ({"length": [12, 20.5, 7]}, "not a whole number"),
         ({"length": [12, 2**40, 7]}, "over the limit"),
-        ({"videos/head/from_timestamp": [0, None, 3.2]}, "episode 1: 'videos/head/from_timestamp'"),
+        ({"videos/head/from_timestamp": [0, -5, 3.2]}, "episode 1: 'videos/head/from_timestamp'"),
     ],
 )
 def test_impossible_episode_records(recording, columns, message):
@@ -354,3 +354,16 @@ def test_rewritten_data_is_never_served_from_an_earlier_build(recording):
     assert raw(recording)[0]["action"][0].tolist() == [7, 8, 9]
     with pytest.raises(DatasetError, match="has changed since the dataset was built"):
         earlier[0]
+
+
+def test_rows_out_of_order_without_a_frame_index(recording):
+    edit_table(recording.data_file(), lambda frame: frame.drop(columns="frame_index")[::-1])
+    with pytest.raises(DatasetError, match="not in the order of 'timestamp'"):
+        raw(recording)[0]
+
+
+def test_a_camera_that_the_episode_table_lacks_for_one_episode(recording):
+    recording.set_episodes({"videos/head/file_index": [0, None, 0]})
+    with pytest.raises(FileNotFoundError, match="episodes 1: the episode table gives no video"):
+        recording.build()
+    recording.assert_frames(recording.build(episodes=[0, 2]), episodes=[0, 2])

@@ -87,6 +87,7 @@ def test_frames_cut_by_an_edit_list_are_not_counted(clips, tmp_path):
         {"codec": "h264-bframes", "muxer": {"movflags": "negative_cts_offsets"}},
         {"codec": "h264-bframes", "muxer": {"use_editlist": "0"}},
         {"codec": "libvpx-vp9"},
+        {"codec": "png", "pix_fmt": "rgb24"},
         {"codec": "mjpeg", "pix_fmt": "yuvj420p"},
         {"codec": "libx264rgb", "pix_fmt": "rgb24"},
         {"codec": "hevc-open-gop", "pix_fmt": "yuv420p10le"},
@@ -96,15 +97,39 @@ def test_frames_cut_by_an_edit_list_are_not_counted(clips, tmp_path):
 )
 def test_other_muxings_codecs_and_pixel_formats(tmp_path, options):
     path = encode(tmp_path / "clip.mp4", map(picture, range(30)), **options)
-    assert [number_in(tile) for tile in decode(path, [0, 13, 29])] == [0, 13, 29]
+    assert [number_in(tile) for tile in decode(path, [0, 13, 14, 29])] == [0, 13, 14, 29]
 
 
 def test_joined_clips_keep_their_own_parameter_sets(tmp_path):
-    first = encode(tmp_path / "a.mp4", map(picture, range(30)), "h264-bframes")
-    second = encode(tmp_path / "b.mp4", map(picture, range(30, 60)), "h264-open-gop")
-    path = join(tmp_path / "joined.mp4", [first, second])
-    for number in (31, 2, 59, 28):
-        assert number_in(decode(path, [number])[0]) == number
+    codecs = ["h264-open-gop", "h264-open-gop-coarse", "h264-open-gop"]
+    parts = [
+        encode(tmp_path / f"{n}.mp4", map(picture, range(30 * n, 30 * n + 30)), codec)
+        for n, codec in enumerate(codecs)
+    ]
+    expected = []
+    for part in parts:
+        with av.open(str(part)) as container:
+            expected += [frame.to_ndarray() for frame in container.decode(video=0)]
+    with VideoFile(str(join(tmp_path / "joined.mp4", parts))) as video:
+        for number in np.random.default_rng(0).permutation(90).tolist():
+            ((_, frame),) = video.decode([number])
+            np.testing.assert_array_equal(frame.to_ndarray(), expected[number])
+
+
+@pytest.mark.parametrize("codec", ["h264-bframes", "hevc-open-gop", "av1"])
+def test_a_hole_in_a_packet_is_an_error(tmp_path, codec):
+    noise = np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8)
+    data = bytearray(encode(tmp_path / "clip.mp4", [noise] * 2, codec).read_bytes())
+    data[4096:8192] = bytes(4096)
+    (tmp_path / "clip.mp4").write_bytes(data)
+    with pytest.raises(DatasetError, match="is damaged"):
+        decode(tmp_path / "clip.mp4", [0])
+
+
+def test_false_keyframes_are_an_error(clips, tmp_path):
+    path = shift(tmp_path / "clip.mp4", clips["mpeg4-bframes"], 0, keyframe_flags=False)
+    with pytest.raises(DatasetError, match="keyframes that are not"):
+        decode(path, [6])
 
 
 def test_a_replaced_file_is_indexed_again(tmp_path):

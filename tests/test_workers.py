@@ -1,6 +1,7 @@
 """Samples through a plain DataLoader, threads and pickles."""
 
 import copy
+import multiprocessing
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -143,3 +144,26 @@ def test_no_video_opens_at_start_up_and_none_stays_open(tmp_path, monkeypatch):
     assert len([sample["start_frame"] for sample in dataset]) == 120
     assert len(os.listdir("/proc/self/fd")) <= before
     assert len(indexed) == 60
+
+
+@linux_only
+def test_samples_that_are_kept_hold_no_descriptors(tmp_path, monkeypatch):
+    monkeypatch.setattr(handoff, "MAX_SLOTS", 40)
+    dataset, before = record(tmp_path, [200]).build(), len(os.listdir("/proc/self/fd"))
+    kept = list(samples(dataset))
+    assert len(kept) == 200 and len(os.listdir("/proc/self/fd")) < before + 20
+
+
+def look_later(sample, go):
+    assert go.wait(60) and shown(sample)[0] == 0
+
+
+def test_a_forked_child_keeps_the_pixels_that_it_was_given(tmp_path):
+    stream, context = samples(record(tmp_path, [100]).build()), multiprocessing.get_context("fork")
+    go = context.Event()
+    child = context.Process(target=look_later, args=(next(stream), go))
+    child.start()
+    assert sum(1 for _ in stream) == 99
+    go.set()
+    child.join(60)
+    assert child.exitcode == 0

@@ -25,6 +25,10 @@ CODECS = {
         {"preset": "ultrafast", "x265-params": _X265 + "keyint=10:bframes=3:open-gop=1"},
     ),
     "hevc-layers": ("libx265", {"x265-params": _X265 + "keyint=24:bframes=3:temporal-layers=3"}),
+    "h264-open-gop-coarse": (
+        "libx264",
+        {"crf": "35", "x264-params": "keyint=10:bframes=3:b-adapt=0:scenecut=0:open-gop=1"},
+    ),
     "av1": ("libsvtav1", {"g": "2", "preset": "12"}),
     "av1-open-gop": ("libsvtav1", {"g": "16", "preset": "12", "svtav1-params": "irefresh-type=1"}),
     "mpeg4-bframes": ("mpeg4", {"g": "10", "bf": "2", "qmax": "4"}),
@@ -80,14 +84,16 @@ def join(path, clips):
     return path
 
 
-def shift(path, clip, seconds):
+def shift(path, clip, seconds, keyframe_flags=True):
     """Copy a clip with its times moved. The muxer cuts what is before zero with an edit list."""
     with av.open(str(clip)) as source:
-        _copy_packets(source, path, round(seconds / source.streams.video[0].time_base))
+        _copy_packets(
+            source, path, round(seconds / source.streams.video[0].time_base), keyframe_flags
+        )
     return path
 
 
-def _copy_packets(source, path, ticks=0):
+def _copy_packets(source, path, ticks=0, keyframe_flags=True):
     with av.open(str(path), "w") as target:
         stream = target.add_stream_from_template(source.streams.video[0], opaque=True)
         for packet in source.demux(video=0):
@@ -97,6 +103,7 @@ def _copy_packets(source, path, ticks=0):
                     packet.dts + ticks,
                     stream,
                 )
+                packet.is_keyframe &= keyframe_flags
                 target.mux(packet)
 
 

@@ -4,7 +4,7 @@ dataset_dir: ???                  # a path, or a list of paths
 action_keys: [action]             # columns, joined in this order; [] for video only
 state_keys: null                  # null is [observation.state]
 
-multiview: false
+multiview: null                   # true tiles the cameras of camera_layout
 target_camera: null               # single view; null takes the only colour camera
 camera_layout: null               # multiview: [top, bottom left, bottom right]; null is black
 height: 384
@@ -15,7 +15,7 @@ video_stride: 4
 window_stride: 1
 
 normalize_mode: min-max           # z-score, quantile, null
-unify_action: false               # with unify_action_map, unify_state_map
+unify_action: null                # true, with unify_action_map, unify_state_map
 
 episodes: null                    # episode numbers; null is all
 val_fraction: 0.0                 # whole episodes, seeded

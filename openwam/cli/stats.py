@@ -22,7 +22,7 @@ def stats(
 ) -> None:
     """Compute the normalization statistics of the training rows, unless they are current."""
     from openwam.config import load_config, plain
-    from openwam.dataloader import DATASET_REGISTRY, build_dataset
+    from openwam.dataloader.registry import build_dataset, reader_class
     from openwam.dataloader.utils.normalization import resolve_mode
     from openwam.stats.report import statistics_table
     from openwam.stats.store import read_document, write_document
@@ -30,13 +30,13 @@ def stats(
     for module in modules or ():
         _import(module)
     settings = plain(load_config(config, overrides or ()))
-    reader = DATASET_REGISTRY.get(str(settings.get("type")))
+    reader = reader_class(settings)
     if "check_video_files" in getattr(reader, "CONFIG_KEYS", ()):
         settings["check_video_files"] = False
-        if not resolve_mode(settings.get("normalize_mode", reader.DEFAULT_NORMALIZE_MODE)):  # type: ignore[union-attr]
+        if not resolve_mode(settings.get("normalize_mode", reader.DEFAULT_NORMALIZE_MODE)):
             settings["normalize_mode"] = "min-max"  # All modes share one file.
     target = settings.get("normalization_stats_path")
-    target = Path(str(target)).expanduser() if target else None
+    target = Path(os.path.expanduser(str(target))) if target else None
     if target and not target.exists():
         if target.suffix != ".npy":
             raise ConfigError(
@@ -55,6 +55,8 @@ def stats(
 
 
 def _import(module: str) -> None:
+    if not all(part.isidentifier() for part in module.split(".")):
+        raise ConfigError(f"--import takes a module name, such as my.reader, not {module!r}.")
     sys.path.insert(0, os.getcwd())
     try:
         import_module(module)

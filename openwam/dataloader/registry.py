@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from openwam.config import choose, load_config
+from openwam.config import choose, load_config, plain
 from openwam.dataloader.bases import BaseDataset
 from openwam.dataloader.lerobot import LeRobotReader
 from openwam.errors import ConfigError, ReaderError, listing
@@ -35,7 +35,12 @@ def build_dataset(config: Any, split: str | None = None) -> BaseDataset:
         split: "train" or "val". By default the config's `split`, or else "train".
     """
     config = load_config(config)
-    name = config.get("type")
+    reader = reader_class(config)
+    return reader.from_config(config, split=split or plain(config).get("split") or "train")
+
+
+def reader_class(config: Any) -> Any:
+    name = plain(config).get("type")
     if name is None:
         raise ConfigError(
             f"The config has no `type`. Valid: {listing(list_registered_datasets())}."
@@ -45,4 +50,4 @@ def build_dataset(config: Any, split: str | None = None) -> BaseDataset:
     reader = DATASET_REGISTRY[str(name)]
     if not hasattr(reader, "from_config"):
         raise ReaderError(f"{reader.__name__} needs a classmethod `from_config(config, split)`.")
-    return reader.from_config(config, split=split or config.get("split") or "train")
+    return reader

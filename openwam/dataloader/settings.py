@@ -9,6 +9,7 @@ from openwam.dataloader.transforms.augmentation import Augmentation, ColorJitter
 from openwam.dataloader.transforms.builder import TransformSettings
 from openwam.dataloader.transforms.multiview import Tiling
 from openwam.dataloader.utils.normalization import resolve_mode
+from openwam.dataloader.utils.unify_action import parse_unify_spec
 
 OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 ActionMode = Literal["joint", "eef"]
@@ -106,6 +107,9 @@ class ReaderSettings(Settings):
                 f"`target_camera` is {self.target_camera!r}, but the head of `camera_layout` is "
                 f"{self.camera_layout[0]!r}. Remove `target_camera`, or set `multiview: false`."
             )
+        for unify_map in (self.unify_action_map, self.unify_state_map):
+            if unify_map is not None:
+                parse_unify_spec(unify_map)
         if self.head_camera_choices and self.target_camera:
             raise ValueError("Give `target_camera` or `head_camera_choices`, not both.")
         if self.transforms.normalize:

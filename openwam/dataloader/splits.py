@@ -16,8 +16,10 @@ def split_name(name: str) -> str:
     return VAL if name in _VAL_SPELLINGS else name
 
 
-def known_split(name: str, declared: Mapping[str, range]) -> str:
-    return choose(split_name(name), [TRAIN, VAL, *map(split_name, declared)], "split")
+def known_split(name: str, declared: Mapping[str, range], dataset_name: str) -> str:
+    return choose(
+        split_name(name), [TRAIN, VAL, *map(split_name, declared)], f"split of {dataset_name}:"
+    )
 
 
 def assign_splits(

@@ -41,43 +41,40 @@ def find_or_create(
     cached = cache / "stats" / digest(str(folder.root))[:16] / own_name
 
     def find() -> tuple[Path, Document] | None:
-        for path in (default, beside, cached):
+        for path in filter(Path.is_file, (default, beside, cached)):
             with suppress(DatasetError):
-                if (
-                    path.is_file()
-                    and (document := read_npy_dict(path)).get(PROVENANCE) == provenance
-                ):
+                if (document := read_npy_dict(path)).get(PROVENANCE) == provenance:
                     return path, document
         return None
 
-    if found := find():
-        return found
-    places = [default, beside, cached] if _is_writable(default.parent) else [cached]
-    lock = (
-        Path(folder.path(f"meta/.{_STEM}.lock"))
-        if default in places
-        else cached.with_suffix(".lock")
-    )
-    try:
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(lock):
-            if found := find():
-                return found
-            document = compute() | {PROVENANCE: provenance}
-            path = next((place for place in places if not os.path.lexists(place)), cached)
-            write_document(path, document)
-    except DatasetError:
-        raise
-    except OSError as error:
-        raise DataError(
-            f"Statistics cannot be saved in {lock.parent}: {error}. Free some space there, or "
-            "set OPENWAM_CACHE_DIR if the dataset is read-only."
-        ) from error
+    def create() -> tuple[Path, Document]:
+        if _is_writable(default.parent):
+            places, lock = [default, beside], Path(folder.path(f"meta/.{_STEM}.lock"))
+        else:
+            places, lock = [], cached.with_suffix(".lock")
+        try:
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(lock):
+                if found := find():
+                    return found
+                document = compute() | {PROVENANCE: provenance}
+                path = next((place for place in places if not os.path.lexists(place)), cached)
+                write_document(path, document)
+                return path, document
+        except DatasetError:
+            raise
+        except OSError as error:
+            raise DataError(
+                f"Statistics cannot be saved in {lock.parent}: {error}. Free some space there, or "
+                "set OPENWAM_CACHE_DIR if the dataset is read-only."
+            ) from error
+
+    path, document = find() or create()
     if path != default and default.exists():
         warn(
-            f"{default} was not computed for this config and these files, so it is left as it is. "
-            f"This dataset's statistics are in {path}. To use another file, name it in "
-            "`normalization_stats_path`."
+            f"{default} was not computed for this config and these files, so it is neither used "
+            f"nor changed. The statistics to keep with a checkpoint are in {path}. To use another "
+            "file, name it in `normalization_stats_path`."
         )
     return path, document
 

@@ -2,21 +2,25 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Self, cast
 
 import av
+import numpy as np
 from av.video.codeccontext import VideoCodecContext
+from av.video.frame import PictureType
 
 from openwam.caching import ThreadCache
 from openwam.errors import DataError
+from openwam.video import nal
 from openwam.video.index import VideoIndex, read_index
 from openwam.video.packets import StreamFormat
-from openwam.video.references import is_unreferenced
 
 MAX_PIXELS = 8192 * 8192
 _INDEX_CACHE_BYTES = 64 * 2**20
 _MAX_INDEXES = 1024
 _MAX_DECODERS = 8
+_PREDICTED = (PictureType.P, PictureType.B)
 
 _indexes: ThreadCache[VideoIndex] = ThreadCache(
     _INDEX_CACHE_BYTES, lambda index: max(index.nbytes, _INDEX_CACHE_BYTES // _MAX_INDEXES)
@@ -72,7 +76,7 @@ class VideoFile:
             _decoders.discard(self.index.format)
             raise DataError(
                 f"{self.path} is damaged: frame {min(wanted.values(), default=max(frames))} cannot "
-                f"be decoded ({error}). Download or record it again, or leave the episode out of "
+                f"be decoded ({error}). Restore or re-encode it, or leave the episode out of "
                 "`episodes`."
             ) from error
 
@@ -82,10 +86,13 @@ class VideoFile:
         """The run's share of `wanted`, which it removes from there."""
         rank, fed, whole = self.index.rank_of_packet, [], []
         decoder.flush_buffers()
+        if (parameters := self._parameter_packet(run.start)) not in (None, run.start):
+            decoder.decode(self._packet(cast(int, parameters)))
+            decoder.flush_buffers()
         for position in [*run, None]:
             packet = None if position is None else self._packet(position)
             if packet is not None:
-                if position not in wanted and is_unreferenced(
+                if position not in wanted and nal.is_unreferenced(
                     memoryview(packet), self.index.format
                 ):
                     continue
@@ -95,12 +102,32 @@ class VideoFile:
                 if picture.pts in run and rank[picture.pts] >= rank[run.start]:
                     if picture.is_corrupt:
                         raise _Damage("the decoder had to conceal errors")
+                    if picture.pts == run.start and picture.pict_type in _PREDICTED:
+                        raise _Damage("the file marks frames as keyframes that are not")
                     whole.append(picture.pts)
                     if picture.pts in wanted:
                         yield wanted.pop(picture.pts), picture
         # A decoder invents a reference that it has lost, so every packet must be accounted for.
         if whole and any(rank[lost] > rank[whole[0]] for lost in set(fed).difference(whole)):
             raise _Damage("a frame that it depends on is lost")
+
+    def _parameter_packet(self, keyframe: int) -> int | None:
+        """Where joined clips carry their own parameter sets: the last packet so far that does."""
+        known = self.index.parameter_packets
+
+        def carries(position: int) -> bool:
+            return nal.has_parameter_sets(memoryview(self._packet(position)), self.index.format)
+
+        if 0 not in known:
+            with suppress(_Damage):
+                known[0] = 0 if carries(0) else None
+        if known.setdefault(0, None) is None:
+            return None
+        if keyframe not in known:
+            earlier = np.flatnonzero(self.index.is_keyframe[: keyframe + 1])[::-1].tolist()
+            last = next(at for at in (*earlier, 0) if at in known or carries(at))
+            known[keyframe] = known.get(last, last)
+        return known[keyframe]
 
     def _packet(self, position: int) -> av.Packet:
         offset, size = int(self.index.offsets[position]), int(self.index.sizes[position])
@@ -109,6 +136,9 @@ class VideoFile:
         packet = av.Packet(size)  # FFmpeg allocates it, with the padding that decoders read into.
         if os.preadv(self._file.fileno(), [cast(bytearray, packet)], offset) != size:
             raise _Damage("the file ends early")
+        if nal.has_hole(memoryview(packet), self.index.format):
+            raise _Damage("part of its data is zeroed")
+        packet.is_keyframe = bool(self.index.is_keyframe[position])
         packet.pts = position  # The picture comes back with it, however the decoder reorders.
         return packet
 
@@ -127,10 +157,11 @@ def _new_decoder(stream: StreamFormat) -> VideoCodecContext:
     decoder.colorspace, decoder.color_range = stream.color_matrix, stream.color_range
     decoder.thread_count = 1  # Workers supply the parallelism, and threads do not survive a fork.
     decoder.options = {"max_pixels": str(MAX_PIXELS)}
-    if stream.decoder == "h264":
-        # Otherwise the reordering depth of a stream that omits it is guessed, and frames are lost.
+    if stream.decoder in ("h264", "libdav1d"):
+        # H.264 would otherwise guess an unstated reordering depth, and lose frames; AV1 would not
+        # check that a tile's data ends where it should.
         decoder.options["strict"] = "strict"
-    else:
+    if stream.decoder != "h264":
         # H.264 flags the frames that it conceals, and with this would refuse sound open GOPs.
         decoder.options["err_detect"] = "explode"
     return decoder

@@ -27,6 +27,8 @@ class VideoIndex:
         # Go by time, not by position: in an open GOP, a frame stored after a keyframe but shown
         # before it refers to the GOP before.
         keyframes = by_time[packets.is_keyframe[by_time]]
+        self.is_keyframe = packets.is_keyframe
+        self.parameter_packets: dict[int, int | None] = {}  # The decoder's notes, by keyframe.
         self._run_starts = np.append(0, keyframes)
         self._run_start_of_frame = np.searchsorted(
             packets.pts_seconds[keyframes], self.pts_seconds, side="right"

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from openwam.config import check_keys, load_config, plain
+from openwam.dataloader.bases.lerobot_episodes import planned_splits
 from openwam.dataloader.settings import ReaderSettings
+from openwam.dataloader.splits import TRAIN
 from openwam.errors import ConfigError, EmptySplitError, warn
 from openwam.sources.lerobot import open_root
 from openwam.sources.lerobot.discovery import find_roots
 
 # OpenWAM's constructors name two config keys differently.
 CONSTRUCTOR_NAMES = {"total_hours": "max_hours", "seed": "subsample_seed"}
+_SHARED_KEYS = ("follow_links", "total_hours", "episodes", "val_fraction", "seed")
 
 
 def build_from_config(reader: Any, config: Any, split: str) -> Any:
@@ -28,17 +31,21 @@ def build_from_config(reader: Any, config: Any, split: str) -> Any:
     for key, synonym in CONSTRUCTOR_NAMES.items():
         if values.get(key) is not None and values.get(synonym) is not None:
             raise ConfigError(f"`{key}` and `{synonym}` are the same setting. Keep one.")
-    shared = ReaderSettings.parse(
-        {"follow_links": values.get("follow_links"), "total_hours": keywords.get("max_hours")}
-    )
+    general = values | {key: keywords.get(name) for key, name in CONSTRUCTOR_NAMES.items()}
+    shared = ReaderSettings.parse({key: general.get(key) for key in _SHARED_KEYS})
     roots = find_roots(values.get("dataset_dir"), shared.follow_links)
     if len(roots) == 1:
         return reader(dataset_dir=str(roots[0]), split=split, **keywords)
 
     def buckets() -> Iterator[Any]:
         opened = [open_root(root, shared.follow_links) for root in roots]
-        seconds = np.array([root.episodes.lengths.sum() / root.info.fps for root in opened])
-        for root, share in zip(roots, seconds / seconds.sum(), strict=True):
+        seconds = np.array(
+            [
+                root.episodes.lengths[planned_splits(root, shared) == TRAIN].sum() / root.info.fps
+                for root in opened
+            ]
+        )
+        for root, share in zip(roots, seconds / (seconds.sum() or 1), strict=True):
             hours = (
                 {"max_hours": shared.total_hours * share} if shared.total_hours and share else {}
             )

@@ -18,6 +18,7 @@ from openwam.errors import (
 )
 from openwam.sources.camera import Camera
 from openwam.sources.lerobot import LeRobotRoot
+from openwam.sources.lerobot.episodes import read_exclusions
 from openwam.sources.lerobot.info import INFO_FILE, declared_splits
 
 
@@ -79,7 +80,6 @@ def split_masks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which records are in `split`, and which in the training split."""
     selection = Selection.from_frame(root, frame)
-    # Splits come before skipping, so that they do not depend on how far a download has got.
     splits = _label_splits(root, selection, settings)
     root.locator.locate(selection.episodes[np.isin(splits, [split, TRAIN])])
     skip = settings.skip_missing_episodes
@@ -104,23 +104,36 @@ def empty_split(
     return EmptySplitError(f"The {split} split of {dataset_name} is empty: {cause}")
 
 
-def _label_splits(root: LeRobotRoot, selection: Selection, settings: ReaderSettings) -> np.ndarray:
-    """The split of each selected episode, or "" for one that is not used."""
-    numbers = root.episodes.numbers[selection.episodes]
+def planned_splits(root: LeRobotRoot, settings: ReaderSettings) -> np.ndarray:
+    """The split of each of the root's episodes, or "" for one that is not used.
+
+    Exclusions and a reader's filter come afterwards, so they move no episode between splits.
+    """
+    numbers = root.episodes.numbers
+    is_named = np.isin(numbers, numbers if settings.episodes is None else settings.episodes)
     declared = declared_splits(root.info, root.folder)
-    if (outside := numbers[assign_splits(numbers, declared, 0, settings.seed) == ""]).size:
+    splits = np.full(len(numbers), "", object)
+    splits[is_named] = assign_splits(
+        numbers[is_named], declared, settings.val_fraction, settings.seed
+    )
+    splits[np.isin(numbers, read_exclusions(root.folder))] = ""
+    return splits
+
+
+def _label_splits(root: LeRobotRoot, selection: Selection, settings: ReaderSettings) -> np.ndarray:
+    numbers = root.episodes.numbers[selection.episodes]
+    splits = planned_splits(root, settings)[selection.episodes]
+    if (outside := numbers[splits == ""]).size:
         warn(
-            f"The `splits` of {root.folder.path(INFO_FILE)} do not cover these episodes, so they "
-            f"are not used: {listing(outside)}."
+            f"The `splits` of {root.folder.path(INFO_FILE)} leave these episodes out of training, "
+            f"and they are not used: {listing(outside)}."
         )
-    splits = assign_splits(numbers, declared, settings.val_fraction, settings.seed)
     splits[selection.lengths <= 0] = ""
     if settings.total_hours is not None:
         train = np.flatnonzero(splits == TRAIN)
         hours = selection.lengths[train] / root.info.fps / 3600
-        splits[train[~within_hours(numbers[train], hours, settings.total_hours, settings.seed)]] = (
-            ""
-        )
+        is_kept = within_hours(numbers[train], hours, settings.total_hours, settings.seed)
+        splits[train[~is_kept]] = ""
     return splits
 
 

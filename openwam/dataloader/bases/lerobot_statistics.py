@@ -39,7 +39,7 @@ class Recipe:
     """What statistics describe: how a reader turns rows into raw vectors."""
 
     action_mode: str
-    widths: Mapping[str, int]  # Of "action" and "state", where the reader has them.
+    widths: Mapping[str, set[int]]  # The widths that "action" and "state" statistics may have.
     rot6d_dims: Sequence[int]  # Action dimensions that normalization must leave alone.
     columns: Mapping[str, Any]  # Plain values that change whenever the vectors' meaning does.
 
@@ -145,19 +145,22 @@ def computed_statistics(recipe: Recipe, parts: Sequence[TrainingRows], mode: str
     def compute() -> Document:
         with tqdm(total=total, desc="Statistics", unit=" rows", unit_scale=True, delay=2) as bar:
             tasks = (task for part in parts for task in part.tasks(bar.update))
-            blocks = summarize(tasks, total, recipe.widths)
+            blocks = summarize(tasks, total, {k: max(v) for k, v in recipe.widths.items()})
         if recipe.rot6d_dims:
             pin_rot6d_identity(blocks["action"], recipe.rot6d_dims)
         named = {recipe.block_name(vector): block for vector, block in blocks.items()}
         return named | {"num_timesteps": total}
 
-    provenance = {
+    return _statistics(*find_or_create(folder, _provenance(recipe, parts), compute), recipe, mode)
+
+
+def _provenance(recipe: Recipe, parts: Sequence[TrainingRows]) -> dict[str, Any]:
+    return {
         "action_mode": recipe.action_mode,
         "columns": recipe.columns,
         "episodes": digest([part.spans for part in parts]),
         "files": digest([part.file_stamps for part in parts]),
     }
-    return _statistics(*find_or_create(folder, provenance, compute), recipe, mode)
 
 
 def given_statistics(
@@ -172,7 +175,7 @@ def given_statistics(
         )
     document = read_document(path)
     match document.get(PROVENANCE):
-        case {"columns": dict(columns), "episodes": episodes}:
+        case {"columns": dict(columns), "episodes": episodes, "files": files}:
             for vector in recipe.widths.keys() & columns.keys() & recipe.columns.keys():
                 if columns[vector] != recipe.columns[vector]:
                     raise ConfigError(
@@ -180,14 +183,20 @@ def given_statistics(
                         f"{recipe.columns[vector]}. Remove `normalization_stats_path`, or use the "
                         "same columns."
                     )
-            if episodes != digest([part.spans for part in parts]):
+            current = _provenance(recipe, parts)
+            if episodes != current["episodes"]:
                 warn(f"{path} was computed from other episodes than this config trains on.")
+            elif (files, columns.get("hooks")) != (current["files"], recipe.columns.get("hooks")):
+                warn(
+                    f"The data files or the reader have changed, or been copied, since {path} was "
+                    "computed. For current statistics, remove `normalization_stats_path`."
+                )
     return _statistics(path, document, recipe, mode)
 
 
 def _statistics(path: Path, document: Document, recipe: Recipe, mode: str) -> Statistics:
     blocks = {}
-    for vector, width in recipe.widths.items():
+    for vector, widths in recipe.widths.items():
         # In other people's files, one block may serve both vectors, or be the whole file.
         names = [recipe.block_name(vector)] + [recipe.action_mode] * (PROVENANCE not in document)
         name = next((name for name in names if name in document), None)
@@ -197,5 +206,5 @@ def _statistics(path: Path, document: Document, recipe: Recipe, mode: str) -> St
                 "Set `action_mode` to match, or use another file."
             )
         block = document[name] if name else document
-        blocks[vector] = checked_block(block, f"{path} ({vector})", MODE_FIELDS[mode], {width})
+        blocks[vector] = checked_block(block, f"{path} ({vector})", MODE_FIELDS[mode], widths)
     return Statistics(path, blocks.get("action"), blocks.get("state"))

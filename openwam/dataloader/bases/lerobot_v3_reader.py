@@ -1,9 +1,9 @@
 """The base of every LeRobot reader, with the hooks that OpenWAM subclasses override."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,7 +13,8 @@ import pandas as pd
 from openwam.config import check_keys, choose
 from openwam.dataloader.bases import lerobot_episodes as choosing
 from openwam.dataloader.bases.lerobot_config import CONSTRUCTOR_NAMES, build_from_config
-from openwam.dataloader.bases.lerobot_vectors import VectorHooks
+from openwam.dataloader.bases.lerobot_statistics import Statistics
+from openwam.dataloader.bases.lerobot_vectors import VectorHooks, pooled_statistics
 from openwam.dataloader.bases.multi_lerobot_v3_reader import MultiLeRobotV3Reader
 from openwam.dataloader.bases.window_dataset import Epoch, WindowContent
 from openwam.dataloader.canvas import Canvas
@@ -68,7 +69,7 @@ class LeRobotV3Reader(VectorHooks):
         self._dataset_dir = Path(dataset_dir).expanduser()
         self._root = root = open_root(self._dataset_dir, self._settings.follow_links)
         self._name = f"{self.DATASET_NAME} dataset {self._settings.dataset_id or root.folder.root}"
-        self.split = known_split(split, declared_splits(root.info, root.folder))
+        self.split = known_split(split, declared_splits(root.info, root.folder), self._name)
         self.fps = root.info.fps
         self._epoch = Epoch()
         info = deepcopy(root.info_document)
@@ -81,8 +82,11 @@ class LeRobotV3Reader(VectorHooks):
         )
         self._choose_episodes(info, cameras)
         self._load_prompts()
-        self._set_up_vectors(info)
-        self._post_init(info)
+        self._set_up_vectors()
+        # Statistics of raw vectors are pooled, so among many roots they wait until all are open.
+        self._unfinished_info = info if _one_of_many and self._raw_widths else None
+        if self._unfinished_info is None:
+            self._finish(info, partial(pooled_statistics, [self]))
 
     @classmethod
     def from_config(
@@ -128,11 +132,9 @@ class LeRobotV3Reader(VectorHooks):
         return n
 
     def _load_prompts(self) -> None:
+        source = choose(self.PROMPT_SOURCE, ("task_index", "episode_annotated"), "PROMPT_SOURCE")
         try:
-            if (
-                choose(self.PROMPT_SOURCE, ("task_index", "episode_annotated"), "PROMPT_SOURCE")
-                == "task_index"
-            ):
+            if source == "task_index":
                 self._task_texts = self._root.tasks
             else:
                 self._annotated_texts = read_annotated_tasks(self._root.folder)
@@ -146,6 +148,10 @@ class LeRobotV3Reader(VectorHooks):
 
     def _post_init(self, info: Info) -> None:
         """Runs last."""
+
+    def _finish(self, info: Info, find_statistics: Callable[[], Statistics]) -> None:
+        self._set_up_statistics(info, find_statistics)
+        self._post_init(info)
 
     def _adopt_settings(self, given: dict[str, Any]) -> None:
         fields = self.SETTINGS.model_fields
@@ -176,6 +182,11 @@ class LeRobotV3Reader(VectorHooks):
             raise ConfigError(
                 f"{self._name} needs a head camera: set `{key}`. "
                 f"Its colour cameras: {listing(self._root.info.color_cameras)}."
+            )
+        if self._target_camera and not names[0].endswith(self._target_camera):
+            raise ConfigError(
+                f"`target_camera` is {self._target_camera!r}, but {type(self).__name__} chooses "
+                f"{names[0]!r} itself. Remove that key."
             )
         return names if self._multiview else names[:1]
 
@@ -226,11 +237,7 @@ class LeRobotV3Reader(VectorHooks):
     @cached_property
     def _frame_hooks(self) -> set[str]:
         hooks = ("_action_20d", "_proprio_20d", "_resolve_prompt")
-        return {
-            name
-            for name in hooks
-            if getattr(type(self), name) is not getattr(LeRobotV3Reader, name)
-        }
+        return set(filter(self._overrides, hooks))
 
     def _stored_prompt(self, episode: int, rows: Any) -> str:
         table = self._root.episodes

@@ -1,17 +1,21 @@
 """The action and state half of `LeRobotV3Reader`: its hooks, statistics and inverse."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from openwam.config import plain
 from openwam.dataloader.bases import lerobot_statistics as statistics
+from openwam.dataloader.bases.lerobot_config import CONSTRUCTOR_NAMES
 from openwam.dataloader.bases.lerobot_episodes import Selection
 from openwam.dataloader.bases.window_dataset import WindowDataset
+from openwam.dataloader.settings import ReaderSettings
 from openwam.dataloader.utils.arrays import as_array, float_like, same_kind
 from openwam.dataloader.utils.normalization import (
     MODE_FIELDS,
@@ -24,8 +28,17 @@ from openwam.dataloader.vector_space import VectorSpace
 from openwam.errors import ConfigError, ReaderError, listing, warn
 from openwam.sources.lerobot import LeRobotSource
 from openwam.sources.lerobot.rows import RowBatch, Rows
+from openwam.stats.fingerprint import class_fingerprint
 from openwam.stats.store import checked_block, digest, find_or_create, read_document
 from openwam.stats.summary import FIELDS
+
+_GENERAL_KEYWORDS = {
+    *ReaderSettings.model_fields,
+    *CONSTRUCTOR_NAMES.values(),
+    "dataset_dir",
+    "split",
+    "_one_of_many",
+}
 
 
 class VectorHooks(WindowDataset):
@@ -49,13 +62,20 @@ class VectorHooks(WindowDataset):
     normalization_stats_path: str | None = None
     _normalization_stats: Stats | None = None
     _state_stats: Stats | None = None
-    _awaits_statistics = False  # Until all roots are open, to pool them.
+    _found: statistics.Statistics | None = None
+    _find_statistics: Callable[[], statistics.Statistics]  # Only while `_load_stats` runs.
 
     _source: LeRobotSource
     _training: Selection
     _normalize_mode: str | None
     _raw_action_dim: int
-    _one_of_many: bool
+    _keywords: dict[str, Any]
+
+    def __new__(cls, *_: Any, **keywords: Any) -> Self:
+        # Only here are a subclass's own keywords seen, and they may change its statistics.
+        reader = super().__new__(cls)
+        reader._keywords = keywords
+        return reader
 
     def _raw_actions(self, rows: Rows) -> np.ndarray | None:
         """One action for each row, [n, D]. The rows may be of several episodes."""
@@ -77,11 +97,14 @@ class VectorHooks(WindowDataset):
         """The action statistics. Where a reader has no others, they serve the state too."""
         if self._normalize_mode is None:
             return None
-        if self.STATS_FILENAME:
+        is_given = self._settings.normalization_stats_path is not None
+        if self.STATS_FILENAME and not is_given:
             return self._load_stats_file(self._normalize_mode)
-        if self._raw_widths:
-            self._request_statistics()
-            return self._normalization_stats
+        if self._raw_widths or (is_given and self._has_actions):
+            self._found = self._find_statistics()
+            self._set_stats_path(self._found.path)
+            action, self._state_stats = deepcopy((self._found.action, self._found.state))
+            return action
         if self._overrides("_action_20d") or self._overrides("_proprio_20d"):
             raise ReaderError(
                 f"{type(self).__name__} has no statistics for normalize_mode "
@@ -92,14 +115,14 @@ class VectorHooks(WindowDataset):
 
     def _write_deploy_normalizer_stats(self, stats: Stats, keys: Sequence[str] = FIELDS) -> None:
         """Save those fields in the structure that deployment reads."""
-        block = {key: np.asarray(stats[key], np.float64) for key in keys if key in stats}
-        provenance = {
-            "action_mode": self._action_mode,
-            "values": digest({key: values.tolist() for key, values in block.items()}),
+        blocks = {self._action_mode: stats, f"{self._action_mode}_state": self._state_stats}
+        document = {
+            name: {key: np.asarray(block[key], np.float64) for key in keys if key in block}
+            for name, block in blocks.items()
+            if block
         }
-        path, _ = find_or_create(
-            self._source.root.folder, provenance, lambda: {self._action_mode: block}
-        )
+        provenance = {"values": digest(plain(document))}
+        path, _ = find_or_create(self._source.root.folder, provenance, lambda: document)
         self._set_stats_path(path)
 
     @cached_property
@@ -113,18 +136,14 @@ class VectorHooks(WindowDataset):
         if self._normalize_mode is not None and self._has_actions:
             stats, mode = self._normalization_stats, self._normalize_mode
             # One arm's statistics cover the start of a two-arm vector whose rest is masked.
-            covered = (
-                np.size(stats[MODE_FIELDS[mode][0]])
-                if stats and MODE_FIELDS[mode][0] in stats
-                else 0
-            )
+            covered = np.size((stats or {}).get(MODE_FIELDS[mode][0], ()))
             width = None if self._action_space.raw_mask[covered:].any() else covered
             values[..., :width] = invert_normalization(values[..., :width], stats, mode)
         if rotation := self._settings.transforms.rotation:
             values = rotation.inverse(values)
         return same_kind(action, values)
 
-    def _set_up_vectors(self, info: dict[str, Any]) -> None:
+    def _set_up_vectors(self) -> None:
         settings = self._settings
         if settings.transforms.rotation and self._raw_actions(self._source.head) is None:
             raise ConfigError(
@@ -134,15 +153,25 @@ class VectorHooks(WindowDataset):
         self._raw_widths = {name: values.shape[1] for name, values in head.items()}
         self._raw_action_dim = self._raw_widths.get("action", self._raw_action_dim)
         self._build_spaces()
-        if self._normalize_mode is None or settings.normalization_stats_path is None:
-            self._normalization_stats = self._load_stats(info)
-        elif self._raw_widths or self._has_actions:
-            self._request_statistics()
 
-    def _request_statistics(self) -> None:
-        self._awaits_statistics = self._one_of_many and bool(self._raw_widths)
-        if not self._awaits_statistics:
-            pool_statistics([self])
+    def _set_up_statistics(
+        self, info: dict[str, Any], find: Callable[[], statistics.Statistics]
+    ) -> None:
+        self._find_statistics = find
+        self._normalization_stats = stats = self._load_stats(info)
+        del self._find_statistics
+        if self._found is None:
+            if given := self._settings.normalization_stats_path:
+                if self._normalize_mode and self._overrides("_load_stats"):
+                    raise ConfigError(
+                        f"{type(self).__name__} loads its own statistics, so it cannot use "
+                        "`normalization_stats_path`. Remove that key."
+                    )
+                warn(f"{given} is not used, because nothing in this dataset is normalized.")
+        elif stats and plain([stats, self._state_stats]) != plain(
+            [self._found.action, self._found.state]
+        ):
+            self._write_deploy_normalizer_stats(stats)  # The file must hold what is in use.
 
     def _build_spaces(self) -> None:
         settings, action_width = self._settings, self._raw_action_dim
@@ -173,7 +202,7 @@ class VectorHooks(WindowDataset):
         return self._settings.action_mode or self.DEPLOY_ACTION_MODE or "joint"
 
     def _overrides(self, hook: str) -> bool:
-        return getattr(type(self), hook) is not getattr(VectorHooks, hook)
+        return sum(hook in vars(base) for base in type(self).__mro__) > 1
 
     def _rows_of(self, win: pd.DataFrame) -> Rows:
         return {name: np.stack(list(win[name])) for name in self._source.column_layouts}
@@ -188,12 +217,11 @@ class VectorHooks(WindowDataset):
     def _normalized(self, vectors: Rows) -> tuple[np.ndarray | None, np.ndarray | None]:
         mode, actions, states = self._normalize_mode, vectors.get("action"), vectors.get("state")
         state_stats = self._state_stats or self._normalization_stats
-        return (
-            None
-            if actions is None
-            else apply_normalization(actions, self._normalization_stats, mode),
-            None if states is None else apply_normalization(states[:1], state_stats, mode),
-        )
+        if actions is not None:
+            actions = apply_normalization(actions, self._normalization_stats, mode)
+        if states is not None:
+            states = apply_normalization(states[:1], state_stats, mode)
+        return actions, states
 
     def _window_vectors(
         self, batch: RowBatch, win: pd.DataFrame | None
@@ -222,13 +250,12 @@ class VectorHooks(WindowDataset):
 
     def _describe_columns(self) -> dict[str, Any]:
         """Plain values that change whenever the raw vectors' meaning does."""
-        codes = [hook.__code__ for hook in (self._raw_actions, self._raw_states)]
-        literals = [
-            [c for c in code.co_consts if isinstance(c, int | float | str)] for code in codes
-        ]
-        probe = [values.tolist() for values in self._raw_vectors(self._source.head).values()]
+        probe = self._raw_vectors(self._source.head)
+        own_keywords = {k: v for k, v in self._keywords.items() if k not in _GENERAL_KEYWORDS}
+        hooks = digest(
+            repr(plain([class_fingerprint(type(self)), sorted(own_keywords.items()), probe]))
+        )
         reader = {"reader": type(self).__name__, "columns": list(self._source.column_layouts)}
-        hooks = digest([[code.co_code.hex() for code in codes], literals, probe])
         return {"action": reader, "state": reader, "hooks": hooks}
 
     def _recipe(self) -> statistics.Recipe:
@@ -236,39 +263,31 @@ class VectorHooks(WindowDataset):
         if rotation:
             columns["action"] = columns["action"] | {"rotation": rotation.model_dump(mode="json")}
         rot6d_dims = rotation.target_dims if rotation and rotation.target == "rotation_6d" else ()
-        widths = self._raw_widths or {"action": self._raw_action_dim}
+        widths = {name: {width} for name, width in self._raw_widths.items()}
+        widths = widths or {"action": {self._raw_action_dim, self.STATS_DIM}}
         return statistics.Recipe(self._action_mode, widths, rot6d_dims, columns)
 
     def _set_stats_path(self, path: Path) -> None:
-        vars(self)["normalization_stats_path"] = str(
-            path
-        )  # A subclass may have made it a property.
+        # A subclass may have made this a property.
+        vars(self)["normalization_stats_path"] = str(path)
 
 
-def pool_statistics(readers: Sequence[VectorHooks]) -> None:
-    """Give the readers one set of statistics: the named file's, or their training rows'."""
+def pooled_statistics(readers: Sequence[VectorHooks]) -> statistics.Statistics:
+    """One set of statistics for the readers: the named file's, or their training rows'."""
     first = readers[0]
-    recipe, mode, given = (
-        first._recipe(),
-        first._normalize_mode,
-        first._settings.normalization_stats_path,
-    )
-    if mode is None:
-        return
+    mode, given = str(first._normalize_mode), first._settings.normalization_stats_path
     parts = [
         statistics.TrainingRows(reader._source, reader._training, reader._raw_vectors)
         for reader in readers
     ]
     if given is None:
-        found = statistics.computed_statistics(recipe, parts, mode)
+        found = statistics.computed_statistics(first._recipe(), parts, mode)
     else:
-        found = statistics.given_statistics(given, recipe, parts, mode)
-    for reader in readers:
-        reader._normalization_stats, reader._state_stats = found.action, found.state
-        reader._set_stats_path(found.path)
+        found = statistics.given_statistics(given, first._recipe(), parts, mode)
     for name, block in (("action", found.action), ("state", found.state)):
         if block and (flat := flat_dimensions(block, mode)):
             warn(
                 f"{first._name}: these {name} dimensions are constant or nearly so, and carry "
                 f"little after {mode} normalization: {listing(flat, limit=80)}."
             )
+    return found

@@ -1,26 +1,29 @@
 """Several LeRobot roots as one dataset."""
 
 from collections.abc import Iterable
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from openwam.config import plain
 from openwam.dataloader.bases.dataset import BaseDataset
-from openwam.dataloader.bases.lerobot_vectors import VectorHooks, pool_statistics
+from openwam.dataloader.bases.lerobot_vectors import pooled_statistics
 from openwam.dataloader.bases.window_dataset import Epoch
 from openwam.dataloader.utils.normalization import Stats
 from openwam.dataloader.windows import locate
 from openwam.errors import ConfigError, EmptySplitError, warn
 
+if TYPE_CHECKING:
+    from openwam.dataloader.bases.lerobot_v3_reader import LeRobotV3Reader
+
 
 class MultiLeRobotV3Reader(BaseDataset):
     """Readers laid end to end. Computed statistics are pooled over them all."""
 
-    def __init__(self, buckets: Iterable[VectorHooks]) -> None:
+    def __init__(self, buckets: Iterable["LeRobotV3Reader"]) -> None:
         self._epoch = Epoch()
-        self.datasets: list[VectorHooks] = []
+        self.datasets: list[LeRobotV3Reader] = []
         self._bounds = np.zeros(1, np.int64)
         for reader in buckets:
             reader._epoch, reader._first_index = self._epoch, int(self._bounds[-1])
@@ -32,8 +35,10 @@ class MultiLeRobotV3Reader(BaseDataset):
                 "The split is empty in every root. Validation needs `val_fraction`, and episodes "
                 "of at least `num_frames` steps."
             )
-        if waiting := [reader for reader in self.datasets if reader._awaits_statistics]:
-            pool_statistics(waiting)
+        find_statistics = cache(partial(pooled_statistics, self.datasets))
+        for reader in self.datasets:
+            if reader._unfinished_info is not None:
+                reader._finish(reader._unfinished_info, find_statistics)
 
     def __len__(self) -> int:
         return int(self._bounds[-1])
@@ -77,7 +82,7 @@ class MultiLeRobotV3Reader(BaseDataset):
         return all(other == first for other in others)
 
     @staticmethod
-    def _check_alike(first: VectorHooks, other: VectorHooks) -> None:
+    def _check_alike(first: "LeRobotV3Reader", other: "LeRobotV3Reader") -> None:
         widths = [
             reader._raw_widths or {"action": reader.action_dim, "state": reader.state_dim}
             for reader in (first, other)
@@ -87,6 +92,13 @@ class MultiLeRobotV3Reader(BaseDataset):
                 f"The roots differ in width: {first._name} has {widths[0]}, "
                 f"but {other._name} has {widths[1]}. Give each its own config."
             )
-        rates = [reader._source.root.info.fps for reader in (first, other)]
-        if rates[0] != rates[1]:
-            warn(f"{first._name} has {rates[0]:g} fps, but another root has {rates[1]:g}.")
+        infos = [reader._root.info for reader in (first, other)]
+        for column in first._source.column_layouts:
+            ours, theirs = (info.dimension_names(column) for info in infos)
+            if ours and theirs and ours != theirs:
+                problem = f"{column!r} is {ours} in {first._name}, but {theirs} in {other._name}."
+                if sorted(ours) == sorted(theirs):
+                    raise ConfigError(f"{problem} Reorder one, or give each its own config.")
+                warn(f"{problem} They are taken to mean the same.")
+        if first.fps != other.fps:
+            warn(f"{first._name} has {first.fps:g} fps, but another root has {other.fps:g}.")

@@ -32,7 +32,8 @@ def apply_normalization(arr: ArrayLike, stats: Stats | None, mode: str | None) -
     if mode is None:
         return values
     origin, unit = _origin_and_unit(stats, mode, values)
-    scaled = (values - origin) / unit
+    # Clipping must not pass an infinity off as a valid value.
+    scaled = np.where(np.isinf(values), np.nan, values - origin) / unit
     return float_like(values, scaled if mode == "z-score" else (2 * scaled - 1).clip(-1, 1))
 
 

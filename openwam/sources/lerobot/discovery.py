@@ -18,7 +18,7 @@ def find_roots(dataset_dir: Any, follow_links: bool) -> list[Path]:
     if not names or not all(isinstance(name, str | os.PathLike) and name for name in names):
         raise ConfigError(f"`dataset_dir` must be a path or a list of paths, not {dataset_dir!r}.")
     roots: dict[Path, Path] = {}
-    for path in (Path(name).expanduser() for name in names):
+    for path in (Path(os.path.expanduser(name)) for name in names):
         if not path.is_dir():
             raise MissingFileError(f"`dataset_dir` names {path.absolute()}, which is not a folder.")
         folder = DatasetFolder(path, follow_links)

@@ -48,8 +48,13 @@ class EpisodeTable:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def reals(self, column: str) -> np.ndarray:
-        """A column of finite numbers that are not negative."""
+    def has_nulls(self, prefix: str) -> np.ndarray:
+        """Which episodes lack a value in a column under `prefix`."""
+        names = [name for name in self.frame.columns if str(name).startswith(f"{prefix}/")]
+        return self.frame[names].isna().any(axis=1).to_numpy()
+
+    def reals(self, column: str, unused: np.ndarray | bool = False) -> np.ndarray:
+        """A column of finite numbers that are not negative; zero for `unused` episodes."""
         if column not in self.frame:
             valid = map(str, self.frame.columns)
             raise DataError(f"{self.origin} has no {column!r}. {suggestion(column, valid)}")
@@ -57,19 +62,21 @@ class EpisodeTable:
         if cells.dtype == object:
             cells = cells.astype(str)  # Lists and dicts then become NaN, not an exception.
         values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
+        values = np.where(unused, 0, values)
         self._require(column, (values > -1e-3) & (values < 2**53), "a number from zero up")
         return values
 
-    def integers(self, column: str) -> np.ndarray:
-        values = self.reals(column)
+    def integers(self, column: str, unused: np.ndarray | bool = False) -> np.ndarray:
+        values = self.reals(column, unused)
         self._require(column, values % 1 == 0, "a whole number")
         return values.astype(np.int64)
 
     def files(self, template: PathTemplate, prefix: str, camera: str = "") -> EpisodeFiles:
         """The files that a template and the pointer columns under `prefix` name."""
         values = {"episode_index": self.numbers, "episode_chunk": self.numbers // self._chunks_size}
+        unused = self.has_nulls(prefix)
         pointers = (field for field in template.fields if field not in values)
-        values |= {field: self.integers(f"{prefix}/{field}") for field in pointers}
+        values |= {field: self.integers(f"{prefix}/{field}", unused) for field in pointers}
         return template.fill(values, len(self), camera)
 
     def only_task(self, episode: int) -> str:

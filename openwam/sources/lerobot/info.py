@@ -14,6 +14,7 @@ INFO_FILE = "meta/info.json"
 class Feature(BaseModel):
     dtype: str
     shape: list[int] | None = None
+    names: Any = None
     info: dict[str, Any] | None = None
     video_info: dict[str, Any] | None = None
 
@@ -47,6 +48,18 @@ class Info(BaseModel):
     def color_cameras(self) -> list[str]:
         return [
             name for name, kind in self.features.items() if kind.is_camera and not kind.is_depth
+        ]
+
+    def dimension_names(self, column: str) -> list[str]:
+        """Empty where they are not given."""
+        names = self.features[column].names if column in self.features else None
+        groups = list(names.values()) if isinstance(names, dict) else names
+        if not isinstance(groups, list):
+            return []
+        return [
+            str(name)
+            for group in groups
+            for name in (group if isinstance(group, list) else [group])
         ]
 
 

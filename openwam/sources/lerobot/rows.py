@@ -179,10 +179,10 @@ class RowTable:
 
     def _check_clock(self, episode: int, records: np.ndarray) -> None:
         names = records.dtype.names or ()
-        if "frame_index" in names:
-            counter = records["frame_index"].ravel()
-            if (counter[1:] <= counter[:-1]).any():
-                raise self._damaged(episode, "its rows are not in the order of 'frame_index'.")
+        for counter in [name for name in ("frame_index", "timestamp") if name in names][:1]:
+            values = records[counter].ravel()
+            if (values[1:] < values[:-1]).any():
+                raise self._damaged(episode, f"its rows are not in the order of {counter!r}.")
         if "timestamp" in names:
             frames = records["timestamp"].ravel().astype(float) * self._info.fps
             drift = np.abs(frames - np.arange(len(frames))).max()

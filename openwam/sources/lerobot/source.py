@@ -61,4 +61,6 @@ class LeRobotSource:
     def _row_seconds(self, episode: int) -> np.ndarray:
         if "timestamp" in self.layouts:
             return self._records(episode)["timestamp"].ravel()
+        if "frame_index" in self.layouts:
+            return self._records(episode)["frame_index"].ravel() / self.root.info.fps
         return np.arange(self.root.episodes.lengths[episode]) / self.root.info.fps

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from openwam.caching import ThreadCache
-from openwam.errors import DataError
+from openwam.errors import DataError, MissingFileError
 from openwam.shared import WarnOnce
 from openwam.sources.lerobot.info import INFO_FILE
 from openwam.sources.lerobot.placement import Claim, place_episodes
@@ -15,6 +15,7 @@ from openwam.video.decoder import VideoFile
 from openwam.video.scale import draw_frame
 
 _REMEDY = "Export the episode again or leave it out of `episodes`."
+_UNLISTED = "the episode table gives no video"
 _placements: ThreadCache[dict[int, range | str]] = ThreadCache(
     50_000, lambda places: 50 + len(places)
 )
@@ -31,17 +32,18 @@ class VideoCamera:
             )
         self.name, self._root, self._row_seconds = name, root, row_seconds
         table, template, prefix = root.episodes, root.template("video_path"), f"videos/{name}"
+        self._is_absent = table.has_nulls(prefix)
         self._files = table.files(template, prefix, name)
         if template.is_per_episode and f"{prefix}/from_timestamp" not in table.frame:
             self._from, self._to = np.zeros(len(table)), np.full(len(table), np.inf)
         else:
-            self._from = table.reals(f"{prefix}/from_timestamp")
-            self._to = table.reals(f"{prefix}/to_timestamp")
+            self._from = table.reals(f"{prefix}/from_timestamp", self._is_absent)
+            self._to = table.reals(f"{prefix}/to_timestamp", self._is_absent)
         order = np.lexsort((self._from, self._files.file_of))
-        self._in_file_order = order[table.lengths[order] > 0]
+        self._in_file_order = order[((table.lengths > 0) & ~self._is_absent)[order]]
         self._sorted_files = self._files.file_of[self._in_file_order]
         self._cache_key = uuid.uuid4().int
-        self._report_rate = WarnOnce()
+        self._report = WarnOnce(2)
 
     def missing(self, episodes: np.ndarray) -> dict[int, str]:
         files, folder = self._files, self._root.folder
@@ -49,9 +51,12 @@ class VideoCamera:
             at for at in np.unique(files.file_of[episodes]) if not folder.has(files.names[at])
         ]
         lost = episodes[np.isin(files.file_of[episodes], absent)]
-        return {episode: files.name(episode) for episode in lost.tolist()}
+        unlisted = dict.fromkeys(episodes[self._is_absent[episodes]].tolist(), _UNLISTED)
+        return {episode: files.name(episode) for episode in lost.tolist()} | unlisted
 
     def draw(self, episode: int, tiles: Mapping[int, np.ndarray]) -> None:
+        if self._is_absent[episode]:
+            raise MissingFileError(f"{_UNLISTED}. {_REMEDY}")
         with VideoFile(self._root.folder.file(self._files.name(episode))) as video:
             first = self._first_frame(video, episode)
             for frame, picture in video.decode([first + step for step in tiles]):
@@ -86,7 +91,7 @@ class VideoCamera:
         episodes = self._in_file_order[first:stop]
         table, times, fps = self._root.episodes, video.index.pts_seconds, self._root.info.fps
         columns = (column[episodes].tolist() for column in (self._from, self._to, table.lengths))
-        places = place_episodes(times, list(map(Claim, *columns)), fps)
+        places = place_episodes(video.index, list(map(Claim, *columns)), fps)
 
         # After a bad merge, two episodes claim the same frames, and nothing says whose they are.
         reach = 0
@@ -99,9 +104,15 @@ class VideoCamera:
                 )
             reach = at if self._to[later] > self._to[earlier] else reach
 
+        if isinstance(last := places[-1], range) and last.stop < len(times) and len(places) > 1:
+            self._report(
+                f"{video.path} has {len(times)} frames, but its episodes claim only the first "
+                f"{last.stop}. That is right if later episodes were removed from the metadata.",
+                which=1,
+            )
         seconds = times[-1] - times[0]
         if seconds and abs(seconds * fps - (len(times) - 1)) > max(0.5, len(times) / 2000):
-            self._report_rate(
+            self._report(
                 f"{video.path} runs at {(len(times) - 1) / seconds:.5g} fps, but {INFO_FILE} says "
                 f"{fps:g}. Where their counts agree, row k is paired with frame k regardless."
             )
