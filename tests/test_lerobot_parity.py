@@ -64,7 +64,12 @@ def episodes():
         ("video", {}, None),
         ("video", {}, 0.004),
         ("video", {"vcodec": "h264", "g": 20}, None),
-        ("video", {"vcodec": "hevc", "g": 20}, None),
+        # lerobot cannot seek in the open GOPs that it writes by default.
+        (
+            "video",
+            {"vcodec": "hevc", "g": 20, "extra_options": {"x265-params": "open-gop=0"}},
+            None,
+        ),
         ("image", {}, None),
     ],
     ids=str,

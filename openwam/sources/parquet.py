@@ -33,7 +33,7 @@ class ParquetFile:
     """An open file, as `open_parquet` gives it. It reads on the calling thread alone."""
 
     def __init__(self, path: str, source: pa.NativeFile) -> None:
-        status = os.fstat(source.fileno())
+        status = os.stat(path)
         self.path = path
         self._version = (path, status.st_ino, status.st_size, status.st_ctime_ns)
         footer = _read_footer(path, self._version)
