@@ -99,7 +99,9 @@ def _peak_gb() -> float:
 
 
 def whole_statistics(root: Path) -> None:
-    seconds, peak, ours = in_fresh_process(statistics_with_openwam, root)
+    # NumPy's time leaves out reading; the first of these runs brings the files into memory.
+    runs = [in_fresh_process(statistics_with_openwam, root) for _ in range(3)]
+    seconds, peak, ours = sorted(runs, key=lambda run: run[0])[1]
     print(f"openwam, from the files: {seconds:.1f} s, process peak {peak:.2f} GB")
     for order, layout in (("C", "row"), ("F", "column")):
         seconds, peak, exact = in_fresh_process(statistics_with_numpy, root, order)
