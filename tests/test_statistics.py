@@ -329,6 +329,7 @@ def test_the_unpickler_admits_nothing_else(tmp_path):
         _Calls(np.load, (str(tmp_path),)),
         _Calls(np.ndarray, ((1,), "O", b"\1" * 8)),
         {(1, 2): 3},
+        _Calls(OrderedDict, ([((1, 2), 3)],)),
         {1, 2},
         loop,
         bomb,

@@ -367,3 +367,9 @@ def test_a_camera_that_the_episode_table_lacks_for_one_episode(recording):
     with pytest.raises(FileNotFoundError, match="episodes 1: the episode table gives no video"):
         recording.build()
     recording.assert_frames(recording.build(episodes=[0, 2]), episodes=[0, 2])
+
+
+def test_a_repeated_frame_index(recording):
+    recording.set_cell("frame_index", 4, 3)
+    with pytest.raises(DatasetError, match="not in the order of 'frame_index'"):
+        raw(recording)[0]

@@ -38,7 +38,7 @@ class _Unpickler(pickle._Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
-            return dict
+            return lambda: {}  # noqa: PIE807 (`dict` would take items, whose keys go unchecked)
         if (module, name) == ("_codecs", "encode"):  # How protocol 2 spells bytes.
             return lambda text, _: text.encode("latin-1")
         if module.split(".")[0] == "numpy" and name in (

@@ -179,10 +179,13 @@ class RowTable:
 
     def _check_clock(self, episode: int, records: np.ndarray) -> None:
         names = records.dtype.names or ()
-        for counter in [name for name in ("frame_index", "timestamp") if name in names][:1]:
-            values = records[counter].ravel()
-            if (values[1:] < values[:-1]).any():
-                raise self._damaged(episode, f"its rows are not in the order of {counter!r}.")
+        # Two rows may share a coarse timestamp, but not a frame.
+        for counter, is_misplaced in (("frame_index", np.less_equal), ("timestamp", np.less)):
+            if counter in names:
+                values = records[counter].ravel()
+                if is_misplaced(values[1:], values[:-1]).any():
+                    raise self._damaged(episode, f"its rows are not in the order of {counter!r}.")
+                break
         if "timestamp" in names:
             frames = records["timestamp"].ravel().astype(float) * self._info.fps
             drift = np.abs(frames - np.arange(len(frames))).max()
