@@ -24,10 +24,10 @@ Task = Callable[[], Iterable[Mapping[str, np.ndarray]]]  # Yields named arrays [
 class _Lowest:
     """The `keep` lowest values seen, and for a while some more."""
 
-    def __init__(self, keep: int, bound: float = math.inf) -> None:
+    def __init__(self, keep: int) -> None:
         self._keep, self._size = keep, 0
         self._parts: list[np.ndarray] = [np.empty(0, np.float32)]
-        self.bound = bound  # `keep` values at or below this are known, here or elsewhere.
+        self.bound = math.inf  # `keep` values at or below this are known, here or elsewhere.
 
     def add(self, values: np.ndarray) -> None:
         self._parts.append(values.compress(values < self.bound))

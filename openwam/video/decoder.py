@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Self, cast
 
 import av
-import numpy as np
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
@@ -124,8 +123,8 @@ class VideoFile:
         if known.setdefault(0, None) is None:
             return None
         if keyframe not in known:
-            earlier = np.flatnonzero(self.index.is_keyframe[: keyframe + 1])[::-1].tolist()
-            last = next(at for at in (*earlier, 0) if at in known or carries(at))
+            earlier = (at for at in range(keyframe, 0, -1) if self.index.is_keyframe[at])
+            last = next((at for at in earlier if at in known or carries(at)), 0)
             known[keyframe] = known.get(last, last)
         return known[keyframe]
 

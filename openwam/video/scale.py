@@ -51,10 +51,10 @@ class _Scaler:
         # large frame is shrunk well.
         ratios = height / source_height, width / source_width
         is_small = source_height * source_width < _SMALL_SOURCE_PIXELS
-        self._repeats_chroma = is_small or max(ratios) >= 1 or min(ratios) > 0.6
+        repeats_chroma = is_small or max(ratios) >= 1 or min(ratios) > 0.6
         self._copy = None
         if pixels in ("yuv420p", "yuvj420p"):
-            copy_format = "yuv444p" if self._repeats_chroma else "yuv420p"
+            copy_format = "yuv444p" if repeats_chroma else "yuv420p"
             self._copy, self._planar = (
                 av.VideoFrame(source_width, source_height, copy_format),
                 "yuv444p",

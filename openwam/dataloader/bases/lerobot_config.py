@@ -1,6 +1,7 @@
 """From a config to a reader of one root, or of many."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,17 +39,7 @@ def build_from_config(reader: Any, config: Any, split: str) -> Any:
         return reader(dataset_dir=str(roots[0]), split=split, **keywords)
 
     def buckets() -> Iterator[Any]:
-        opened = [open_root(root, shared.follow_links) for root in roots]
-        seconds = np.array(
-            [
-                root.episodes.lengths[planned_splits(root, shared) == TRAIN].sum() / root.info.fps
-                for root in opened
-            ]
-        )
-        for root, share in zip(roots, seconds / (seconds.sum() or 1), strict=True):
-            hours = (
-                {"max_hours": shared.total_hours * share} if shared.total_hours and share else {}
-            )
+        for root, hours in zip(roots, _shares_of_hours(roots, shared), strict=True):
             try:
                 yield reader(
                     dataset_dir=str(root), split=split, _one_of_many=True, **keywords | hours
@@ -57,3 +48,18 @@ def build_from_config(reader: Any, config: Any, split: str) -> Any:
                 warn(f"{error} That root is left out.")
 
     return reader._multibucket_wrapper()(buckets())
+
+
+def _shares_of_hours(roots: list[Path], settings: ReaderSettings) -> list[dict[str, float]]:
+    """Each root's keywords for its part of `total_hours`, by training duration."""
+    if settings.total_hours is None:
+        return [{} for _ in roots]
+    opened = (open_root(root, settings.follow_links) for root in roots)
+    seconds = np.array(
+        [
+            root.episodes.lengths[planned_splits(root, settings) == TRAIN].sum() / root.info.fps
+            for root in opened
+        ]
+    )
+    shares = seconds / (seconds.sum() or 1)
+    return [{"max_hours": settings.total_hours * share} if share else {} for share in shares]

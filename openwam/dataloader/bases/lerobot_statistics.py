@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from openwam.dataloader.bases.lerobot_episodes import Selection
 from openwam.dataloader.utils.normalization import MODE_FIELDS, pin_rot6d_identity
-from openwam.errors import ConfigError, DataError, MissingFileError, listing, warn
+from openwam.errors import ConfigError, MissingFileError, listing, warn
 from openwam.sources.lerobot import LeRobotSource
 from openwam.sources.lerobot.rows import RowBatch, Rows
 from openwam.stats.store import (
@@ -43,8 +43,9 @@ class Recipe:
     rot6d_dims: Sequence[int]  # Action dimensions that normalization must leave alone.
     columns: Mapping[str, Any]  # Plain values that change whenever the vectors' meaning does.
 
-    def block_name(self, vector: str) -> str:
-        return self.action_mode if vector == "action" else f"{self.action_mode}_state"
+
+def block_name(action_mode: str, vector: str) -> str:
+    return action_mode if vector == "action" else f"{action_mode}_state"
 
 
 @dataclass(frozen=True)
@@ -127,10 +128,9 @@ def finite_vectors(
                 for key, cells in batch.columns.items()
                 if cells.dtype.kind == "f" and not np.isfinite(cells[row]).all()
             )
-            raise DataError(
-                f"{source.root.rows.where(batch.episodes[row])}: column {next(columns, name)!r} "
-                f"holds NaN or infinity at step {batch.steps[row]}. Repair the episode or leave "
-                "it out of `episodes`."
+            raise source.root.rows.damaged(
+                batch.episodes[row],
+                f"column {next(columns, name)!r} holds NaN or infinity at step {batch.steps[row]}.",
             )
     return result
 
@@ -148,7 +148,7 @@ def computed_statistics(recipe: Recipe, parts: Sequence[TrainingRows], mode: str
             blocks = summarize(tasks, total, {k: max(v) for k, v in recipe.widths.items()})
         if recipe.rot6d_dims:
             pin_rot6d_identity(blocks["action"], recipe.rot6d_dims)
-        named = {recipe.block_name(vector): block for vector, block in blocks.items()}
+        named = {block_name(recipe.action_mode, vector): block for vector, block in blocks.items()}
         return named | {"num_timesteps": total}
 
     return _statistics(*find_or_create(folder, _provenance(recipe, parts), compute), recipe, mode)
@@ -198,7 +198,9 @@ def _statistics(path: Path, document: Document, recipe: Recipe, mode: str) -> St
     blocks = {}
     for vector, widths in recipe.widths.items():
         # In other people's files, one block may serve both vectors, or be the whole file.
-        names = [recipe.block_name(vector)] + [recipe.action_mode] * (PROVENANCE not in document)
+        names = [block_name(recipe.action_mode, vector)] + [recipe.action_mode] * (
+            PROVENANCE not in document
+        )
         name = next((name for name in names if name in document), None)
         if name is None and MODE_FIELDS[mode][0] not in document:
             raise ConfigError(

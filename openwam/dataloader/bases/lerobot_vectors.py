@@ -115,10 +115,12 @@ class VectorHooks(WindowDataset):
 
     def _write_deploy_normalizer_stats(self, stats: Stats, keys: Sequence[str] = FIELDS) -> None:
         """Save those fields in the structure that deployment reads."""
-        blocks = {self._action_mode: stats, f"{self._action_mode}_state": self._state_stats}
+        blocks = {"action": stats, "state": self._state_stats}
         document = {
-            name: {key: np.asarray(block[key], np.float64) for key in keys if key in block}
-            for name, block in blocks.items()
+            statistics.block_name(self._action_mode, vector): {
+                key: np.asarray(block[key], np.float64) for key in keys if key in block
+            }
+            for vector, block in blocks.items()
             if block
         }
         provenance = {"values": digest(plain(document))}

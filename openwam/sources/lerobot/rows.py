@@ -72,7 +72,7 @@ class RowTable:
         for name, layout in layouts.items():
             declared = name in self._info.features and self._info.features[name].shape
             if declared and math.prod(declared) != math.prod(layout.shape):
-                raise self._damaged(
+                raise self.damaged(
                     episode,
                     f"{name!r} has shape {list(layout.shape)} at step 0, "
                     f"but {declared} in {INFO_FILE}.",
@@ -145,7 +145,7 @@ class RowTable:
             )
         return self._folder.path(name)
 
-    def where(self, episode: int) -> str:
+    def _where(self, episode: int) -> str:
         return f"{self._folder.root}, episode {self._episodes.numbers[episode]}"
 
     def _slice(self, records: np.ndarray, episode: int) -> np.ndarray:
@@ -164,7 +164,7 @@ class RowTable:
                         raise BadCellError(strays[0], f"{numbers[strays[0]]:g}")
         except BadCellError as bad:
             episode = episodes[bad.row]
-            raise self._damaged(
+            raise self.damaged(
                 episode,
                 f"in {self._locator.file(episode)}, {name!r} holds {bad.found} at step "
                 f"{steps[bad.row]}.",
@@ -175,7 +175,7 @@ class RowTable:
         length = self._episodes.lengths[episode]
         end = self._locator.first_row[episode] + length
         if rows < end or (self._locator.is_per_episode and rows > end):
-            raise self._damaged(episode, wrong_length(length, rows, self._locator.file(episode)))
+            raise self.damaged(episode, wrong_length(length, rows, self._locator.file(episode)))
 
     def _check_clock(self, episode: int, records: np.ndarray) -> None:
         names = records.dtype.names or ()
@@ -184,19 +184,19 @@ class RowTable:
             if counter in names:
                 values = records[counter].ravel()
                 if is_misplaced(values[1:], values[:-1]).any():
-                    raise self._damaged(episode, f"its rows are not in the order of {counter!r}.")
+                    raise self.damaged(episode, f"its rows are not in the order of {counter!r}.")
                 break
         if "timestamp" in names:
             frames = records["timestamp"].ravel().astype(float) * self._info.fps
             drift = np.abs(frames - np.arange(len(frames))).max()
             if drift > 0.5:
                 self._report_drift(
-                    f"{self.where(episode)}: timestamps drift up to {drift:.1f} frames from "
+                    f"{self._where(episode)}: timestamps drift up to {drift:.1f} frames from "
                     f"{self._info.fps:g} fps, as may those of other episodes. Row k is paired "
                     "with frame k regardless."
                 )
 
-    def _damaged(self, episode: int, problem: str) -> DataError:
+    def damaged(self, episode: int, problem: str) -> DataError:
         return DataError(
-            f"{self.where(episode)}: {problem} Repair the episode or leave it out of `episodes`."
+            f"{self._where(episode)}: {problem} Repair the episode or leave it out of `episodes`."
         )
