@@ -25,6 +25,12 @@ def published_whole(target: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def file_version(path: str | Path) -> str:
+    """Text that changes with a file. The change time gives away a restored modification time."""
+    status = os.stat(path)
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def unreadable(path: str | Path, problem: str) -> DataError:
     """The error for a file that failed to parse, naming a botched download where that shows."""
     try:

@@ -7,11 +7,8 @@ from openwam.dataloader.registry import DATASET_REGISTRY
 
 def config_schema(name: str) -> dict[str, Any]:
     schema = DATASET_REGISTRY[name].SETTINGS.model_json_schema()
-    path = {"type": "string"}
-    schema["properties"] = {
-        "type": {"const": name},
-        "dataset_dir": {"anyOf": [path, {"type": "array", "items": path}]},
-        "split": {"type": "string"},
-        **schema["properties"],
-    }
-    return schema | {"title": f"openwam config, type: {name}", "required": ["type", "dataset_dir"]}
+    path, own = {"type": "string"}, schema["properties"]
+    folder = {"anyOf": [path, {"type": "array", "items": path}]}
+    data = {"datasets": own["datasets"]} if "datasets" in own else {"dataset_dir": folder}
+    schema["properties"] = {"type": {"const": name}, **data, "split": {"type": "string"}, **own}
+    return schema | {"title": f"openwam config, type: {name}", "required": ["type", *data]}

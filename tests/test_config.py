@@ -75,7 +75,9 @@ def test_a_yaml_file_as_people_type_it(recording, tmp_path, encoding):
         ({"unify_action_map": ["0-2"]}, "needs `unify_action: true`"),
         ({"transforms": {"normalize": {}}}, "`normalize_mode`"),
         ({"transforms": {"rotation": {}}}, "Correct `rotation_slice`"),
-        ({"frame_cache_dir": "cache"}, "no frame cache"),
+        ({"frame_cache_gb": "8 GB"}, "a number of gigabytes"),
+        ({"frame_cache_gb": -1}, "a number of gigabytes"),
+        ({"frame_cache_dir": __file__}, "Name a folder"),
     ],
 )
 def test_a_bad_setting_says_what_to_do(recording, settings, message):
@@ -121,7 +123,7 @@ def test_registering_a_dataset_of_ones_own(monkeypatch):
     assert list_registered_datasets() == sorted(DATASET_REGISTRY)
 
 
-@pytest.mark.parametrize("name", ["lerobot"])
+@pytest.mark.parametrize("name", list_registered_datasets())
 def test_the_published_schema_is_current(name):
     published = Path(__file__).parents[1] / f"meta/{name}.schema.json"
     assert json.loads(published.read_text()) == config_schema(name), (

@@ -11,7 +11,7 @@ import torch
 from recordings import code, record, shown
 from torch.utils.data import DataLoader, Dataset
 
-from openwam.dataloader import handoff
+from openwam.dataloader import slots
 from openwam.errors import FrameError
 from openwam.video import decoder
 
@@ -60,9 +60,9 @@ def test_persistent_workers_equal_the_main_process_in_every_epoch(tmp_path, meth
         assert (received[0]["video"][0] == first_frames[0]) == (epoch == 0)
 
 
-@pytest.mark.parametrize("slots", [handoff.MAX_SLOTS, 2])
-def test_images_that_are_kept_are_never_overwritten(tmp_path, monkeypatch, slots):
-    monkeypatch.setattr(handoff, "MAX_SLOTS", slots)
+@pytest.mark.parametrize("limit", [slots.MAX_SLOTS, 2])
+def test_images_that_are_kept_are_never_overwritten(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(slots, "MAX_SLOTS", limit)
     kept = {}
     for step, sample in enumerate(samples(record(tmp_path, [200]).build())):
         assert shown(sample)[0] == step
@@ -72,13 +72,13 @@ def test_images_that_are_kept_are_never_overwritten(tmp_path, monkeypatch, slots
 
 
 def count_slots(batch):
-    return batch, len(handoff._pool._slots)
+    return batch, len(slots._pool.slots)
 
 
 @linux_only
 def test_slots_are_used_again(tmp_path):
     loader = DataLoader(record(tmp_path, [300]).build(), 2, num_workers=1, collate_fn=count_slots)
-    assert 0 < max(slots for _, slots in loader) < 30
+    assert 0 < max(count for _, count in loader) < 30
 
 
 class Editing(Dataset):
@@ -148,7 +148,7 @@ def test_no_video_opens_at_start_up_and_none_stays_open(tmp_path, monkeypatch):
 
 @linux_only
 def test_samples_that_are_kept_hold_no_descriptors(tmp_path, monkeypatch):
-    monkeypatch.setattr(handoff, "MAX_SLOTS", 40)
+    monkeypatch.setattr(slots, "MAX_SLOTS", 40)
     dataset, before = record(tmp_path, [200]).build(), len(os.listdir("/proc/self/fd"))
     kept = list(samples(dataset))
     assert len(kept) == 200 and len(os.listdir("/proc/self/fd")) < before + 20

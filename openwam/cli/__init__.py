@@ -6,6 +6,7 @@ import warnings
 import typer
 
 from openwam.cli.demo import demo
+from openwam.cli.prepare import prepare
 from openwam.cli.stats import stats
 from openwam.errors import DatasetError
 
@@ -17,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(stats)
+app.command()(prepare)
 
 
 def main() -> None:

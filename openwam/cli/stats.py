@@ -1,36 +1,32 @@
 """`openwam stats`."""
 
 import os
-import sys
-from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-
+from openwam.cli.arguments import Config, Modules, Overrides, read_settings
 from openwam.errors import ConfigError
 
 
-def stats(
-    config: Annotated[
-        str, typer.Argument(help="A YAML file, or a shipped config's name: lerobot.")
-    ],
-    overrides: Annotated[list[str] | None, typer.Argument(help="Settings as key=value.")] = None,
-    modules: Annotated[
-        list[str] | None, typer.Option("--import", help="A module that registers your reader.")
-    ] = None,
-) -> None:
+def stats(config: Config, overrides: Overrides = None, modules: Modules = None) -> None:
     """Compute the normalization statistics of the training rows, unless they are current."""
-    from openwam.config import load_config, plain
+    _report(read_settings(config, overrides, modules))
+
+
+def _report(settings: dict[str, Any]) -> None:
+    from openwam.dataloader.mixture import MixtureDataset
+    from openwam.dataloader.mixture_config import source_configs
     from openwam.dataloader.registry import build_dataset, reader_class
     from openwam.dataloader.utils.normalization import resolve_mode
     from openwam.stats.report import statistics_table
     from openwam.stats.store import read_document, write_document
 
-    for module in modules or ():
-        _import(module)
-    settings = plain(load_config(config, overrides or ()))
     reader = reader_class(settings)
+    if issubclass(reader, MixtureDataset):
+        for name, source in source_configs(settings).items():
+            print(f"Source {name}")
+            _report(source)
+        return
     if "check_video_files" in getattr(reader, "CONFIG_KEYS", ()):
         settings["check_video_files"] = False
         if not resolve_mode(settings.get("normalize_mode", reader.DEFAULT_NORMALIZE_MODE)):
@@ -52,15 +48,3 @@ def stats(
         write_document(target, document)
     print(statistics_table(document))
     print(f"Statistics: {target or path}")
-
-
-def _import(module: str) -> None:
-    if not all(part.isidentifier() for part in module.split(".")):
-        raise ConfigError(f"--import takes a module name, such as my.reader, not {module!r}.")
-    sys.path.insert(0, os.getcwd())
-    try:
-        import_module(module)
-    except ModuleNotFoundError as error:
-        raise ConfigError(
-            f"--import {module}: {error}. Give a module name, such as my.reader."
-        ) from None

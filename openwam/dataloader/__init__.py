@@ -7,17 +7,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from openwam.dataloader.registry import (
-        DATASET_REGISTRY,
-        build_dataset,
-        list_registered_datasets,
-        register_dataset,
-    )
+    from openwam.dataloader.loader import build_dataloader as build_dataloader
+    from openwam.dataloader.mixture import MixtureDataset as MixtureDataset
+    from openwam.dataloader.registry import DATASET_REGISTRY as DATASET_REGISTRY
+    from openwam.dataloader.registry import build_dataset as build_dataset
+    from openwam.dataloader.registry import list_registered_datasets as list_registered_datasets
+    from openwam.dataloader.registry import register_dataset as register_dataset
 
-__all__ = ["DATASET_REGISTRY", "build_dataset", "list_registered_datasets", "register_dataset"]
+_MODULE_OF = {
+    "DATASET_REGISTRY": "openwam.dataloader.registry",
+    "MixtureDataset": "openwam.dataloader.mixture",
+    "build_dataloader": "openwam.dataloader.loader",
+    "build_dataset": "openwam.dataloader.registry",
+    "list_registered_datasets": "openwam.dataloader.registry",
+    "register_dataset": "openwam.dataloader.registry",
+}
+__all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        return getattr(import_module("openwam.dataloader.registry"), name)
+    if name in _MODULE_OF:
+        return getattr(import_module(_MODULE_OF[name]), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,6 +7,7 @@ from PIL import Image
 
 # OpenCV converts this many pixels on the calling thread. Its pool does not survive a fork.
 _SERIAL_PIXELS = 65_536
+_PIXEL = pa.uint32()
 
 
 def pad_to_rgbx(clip: np.ndarray, out: np.ndarray) -> None:
@@ -18,12 +19,8 @@ def pad_to_rgbx(clip: np.ndarray, out: np.ndarray) -> None:
         cv2.cvtColor(source[top : top + step], cv2.COLOR_RGB2RGBA, dst=target[top : top + step])
 
 
-def view_images(rgbx: np.ndarray) -> list[Image.Image]:
-    """RGB images that keep `rgbx` alive. Pillow copies one before changing it."""
-    frames, height, width, _ = rgbx.shape
-    memory, pixels = pa.py_buffer(rgbx), height * width
-    arrays = (
-        pa.Array.from_buffers(pa.uint32(), pixels, [None, memory.slice(4 * pixels * frame)])
-        for frame in range(frames)
-    )
-    return [Image.fromarrow(array, "RGB", (width, height)) for array in arrays]
+def view_image(rgbx: np.ndarray, frame: int, size: tuple[int, int]) -> Image.Image:
+    """One of the frames in `rgbx`, which it keeps alive. Pillow copies it before changing it."""
+    pixels = size[0] * size[1]
+    memory = pa.py_buffer(rgbx).slice(4 * pixels * frame, 4 * pixels)
+    return Image.fromarrow(pa.Array.from_buffers(_PIXEL, pixels, [None, memory]), "RGB", size)

@@ -6,11 +6,12 @@ from typing import Any, TypeVar
 from openwam.config import choose, load_config, plain
 from openwam.dataloader.bases import BaseDataset
 from openwam.dataloader.lerobot import LeRobotReader
+from openwam.dataloader.mixture import MixtureDataset
 from openwam.errors import ConfigError, ReaderError, listing
 
 Reader = TypeVar("Reader", bound=type)
 
-DATASET_REGISTRY: dict[str, Any] = {"lerobot": LeRobotReader}
+DATASET_REGISTRY: dict[str, Any] = {"lerobot": LeRobotReader, "mixture": MixtureDataset}
 
 
 def register_dataset(name: str) -> Callable[[Reader], Reader]:

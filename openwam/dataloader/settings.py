@@ -1,5 +1,6 @@
 """The config keys that every windowed video reader takes."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
@@ -16,10 +17,18 @@ ActionMode = Literal["joint", "eef"]
 Count = Annotated[int, Field(ge=1, le=8192)]
 
 
-def _no_frame_cache(value: object) -> object:
-    if value not in ("auto", 0):
-        raise ValueError("this release has no frame cache. Remove the key.")
-    return value
+def _gigabytes(value: object) -> object:
+    with suppress(TypeError, ValueError):
+        if 0 <= float(value) < 1e6:  # type: ignore[arg-type]
+            return value
+    if str(value).strip().casefold() != "auto":
+        raise ValueError(
+            f"it is {value!r:.80}. Give auto, or a number of gigabytes such as 8 or 0."
+        )
+    return "auto"
+
+
+CacheSize = Annotated[Literal["auto"] | float, BeforeValidator(_gigabytes)]
 
 
 class ReaderSettings(Settings):
@@ -84,10 +93,10 @@ class ReaderSettings(Settings):
     dataset_id: str | None = None
     """The dataset's name in messages. By default, its path."""
 
-    frame_cache_gb: Annotated[Literal["auto", 0], BeforeValidator(_no_frame_cache)] = "auto"
-    """There is no frame cache: every value but auto and 0 is refused."""
-    frame_cache_dir: Annotated[None, BeforeValidator(_no_frame_cache)] = None
-    """There is no frame cache: every value but null is refused."""
+    frame_cache_gb: CacheSize = "auto"
+    """Memory for decoded frames, for the whole machine. Auto is up to half; 0 is none."""
+    frame_cache_dir: str | None = Field(default=None, min_length=1)
+    """A folder that keeps decoded frames between runs."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -121,6 +130,10 @@ class ReaderSettings(Settings):
                 "`color_jitter` is also set under `transforms.augmentation`. Keep one."
             )
         return self
+
+    @property
+    def video_offsets(self) -> range:
+        return range(0, self.num_frames, self.video_stride)
 
     @property
     def augmentations(self) -> list[Augmentation]:

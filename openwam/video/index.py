@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import BinaryIO
+from typing import BinaryIO, Final
 
 import av
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from openwam.files import unreadable
 from openwam.video import mp4
 from openwam.video.packets import PacketTable, StreamFormat
+
+_SIDES: Final = ("left", "right")
 
 
 class VideoIndex:
@@ -40,6 +42,14 @@ class VideoIndex:
     @property
     def nbytes(self) -> int:
         return 7 * self.offsets.nbytes
+
+    def groups(self, frames: Sequence[int]) -> list[tuple[int, int]]:
+        """For each frame, the first and the end of the frames that share its keyframe."""
+        keyframes = self._run_start_of_frame
+        starts, stops = (
+            keyframes.searchsorted(keyframes[frames], side).tolist() for side in _SIDES
+        )
+        return list(zip(starts, stops, strict=True))
 
     def packet_runs(self, frames: Sequence[int], keyframes_back: int = 0) -> list[range]:
         """The fewest packets that yield `frames`, as runs that each start at a keyframe."""

@@ -17,7 +17,9 @@ from openwam.dataloader.bases.lerobot_statistics import Statistics
 from openwam.dataloader.bases.lerobot_vectors import VectorHooks, pooled_statistics
 from openwam.dataloader.bases.multi_lerobot_v3_reader import MultiLeRobotV3Reader
 from openwam.dataloader.bases.window_dataset import Epoch, WindowContent
+from openwam.dataloader.cache_budget import share_memory
 from openwam.dataloader.canvas import Canvas
+from openwam.dataloader.frame_cache import FrameCache
 from openwam.dataloader.settings import ReaderSettings
 from openwam.dataloader.splits import TRAIN, known_split
 from openwam.dataloader.windows import Window, Windows
@@ -77,10 +79,20 @@ class LeRobotV3Reader(VectorHooks):
         camera_names = self._camera_names(info)
         self._source = LeRobotSource(root, self._needed_columns())
         cameras = [self._source.camera(name) if name else None for name in camera_names]
-        self._canvas = Canvas(
+        canvas = Canvas(
             cameras, self._settings, self._name, root.episodes.numbers, self.WRIST_DECODE_TOLERATED
         )
         self._choose_episodes(info, cameras)
+        self._frames = FrameCache(
+            canvas,
+            self._windows,
+            self._settings,
+            origin=root.folder.root,
+            episodes=self._selection.episodes,
+            lengths=root.episodes.lengths,
+        )
+        if not _one_of_many:
+            share_memory([self._frames])
         self._load_prompts()
         self._set_up_vectors()
         # Statistics of raw vectors are pooled, so among many roots they wait until all are open.
@@ -230,9 +242,11 @@ class LeRobotV3Reader(VectorHooks):
             prompt = self._resolve_prompt(self._eps_df.iloc[window.entry], win)
         else:
             prompt = self._stored_prompt(episode, rows)
-        return WindowContent(
-            episode, int(self._root.episodes.numbers[episode]), prompt, actions, state
-        )
+        return WindowContent(int(self._root.episodes.numbers[episode]), prompt, actions, state)
+
+    def _identity(self) -> list:
+        first_rows = {name: rows.tolist() for name, rows in self._source.head.items()}
+        return [self._root.episodes.numbers[self._selection.episodes].tolist(), first_rows]
 
     @cached_property
     def _frame_hooks(self) -> set[str]:

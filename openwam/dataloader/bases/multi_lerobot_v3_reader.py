@@ -10,6 +10,7 @@ from openwam.config import plain
 from openwam.dataloader.bases.dataset import BaseDataset
 from openwam.dataloader.bases.lerobot_vectors import pooled_statistics
 from openwam.dataloader.bases.window_dataset import Epoch
+from openwam.dataloader.cache_budget import share_memory
 from openwam.dataloader.utils.normalization import Stats
 from openwam.dataloader.windows import locate
 from openwam.errors import ConfigError, EmptySplitError, warn
@@ -35,6 +36,8 @@ class MultiLeRobotV3Reader(BaseDataset):
                 "The split is empty in every root. Validation needs `val_fraction`, and episodes "
                 "of at least `num_frames` steps."
             )
+        self.split = self.datasets[0].split
+        share_memory([reader._frames for reader in self.datasets])
         find_statistics = cache(partial(pooled_statistics, self.datasets))
         for reader in self.datasets:
             if reader._unfinished_info is not None:

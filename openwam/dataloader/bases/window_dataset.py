@@ -9,21 +9,22 @@ import numpy as np
 import torch
 
 from openwam.dataloader.bases.dataset import BaseDataset
-from openwam.dataloader.canvas import Canvas
+from openwam.dataloader.frame_cache import FrameCache, empty_clip
 from openwam.dataloader.handoff import new_sample
 from openwam.dataloader.settings import ReaderSettings
 from openwam.dataloader.splits import TRAIN
 from openwam.dataloader.transforms.augmentation import clip_rng
 from openwam.dataloader.vector_space import VectorSpace
+from openwam.dataloader.visit import current_visit
 from openwam.dataloader.windows import Window, Windows
 from openwam.errors import DataError
+from openwam.stats.store import digest
 
 
 @dataclass(frozen=True)
 class WindowContent:
     """What a reader knows of one window. The rows are normalized, at the reader's own width."""
 
-    episode: int  # Its position in the source.
     episode_index: int
     prompt: str
     actions: np.ndarray | None  # Only the supervised steps.
@@ -37,7 +38,8 @@ class Epoch:
         self._shared = torch.zeros((), dtype=torch.int64).share_memory_()
 
     def get(self) -> int:
-        return int(self._shared)
+        epoch = current_visit().epoch
+        return int(self._shared) if epoch is None else epoch
 
     def set(self, epoch: int) -> None:
         if epoch < 0:
@@ -51,7 +53,7 @@ class WindowDataset(BaseDataset):
     split: str
     _settings: ReaderSettings
     _windows: Windows
-    _canvas: Canvas
+    _frames: FrameCache
     _action_space: VectorSpace
     _state_space: VectorSpace
     _epoch: Epoch
@@ -60,6 +62,15 @@ class WindowDataset(BaseDataset):
 
     @abstractmethod
     def _read_window(self, window: Window) -> WindowContent: ...
+
+    @abstractmethod
+    def _identity(self) -> list:
+        """JSON values that tell these episodes from others, wherever the files are moved."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for datasets in which each index stands for the same window."""
+        return digest([self._identity(), self._windows.layout, self._settings.num_frames])
 
     # Not plain properties: a subclass may assign to these.
     @cached_property
@@ -72,11 +83,7 @@ class WindowDataset(BaseDataset):
 
     @cached_property
     def num_video_frames(self) -> int:
-        return len(self._video_offsets)
-
-    @property
-    def _video_offsets(self) -> range:
-        return range(0, self._settings.num_frames, self._settings.video_stride)
+        return len(self._settings.video_offsets)
 
     def set_epoch(self, epoch: int) -> None:
         """Call before each epoch, to draw new augmentations."""
@@ -96,14 +103,16 @@ class WindowDataset(BaseDataset):
                 f"{steps.start} on is not finite. Repair the episode or leave it out of `episodes`."
             )
 
-        video_steps = [min(steps.start + offset, steps[-1]) for offset in self._video_offsets]
-        clip = self._canvas.read(content.episode, video_steps)
+        visit, offsets = current_visit(), settings.video_offsets
+        video_steps = [min(steps.start + offset, steps[-1]) for offset in offsets]
+        clip = self._frames.read(window.entry, video_steps, visit.new_clip or empty_clip)
         if self.split == TRAIN and (augmentations := settings.augmentations):
-            rng = clip_rng(settings.seed, self._epoch.get(), self._first_index + index % len(self))
+            draw = self._first_index + int(index) % len(self) + (visit.repeat << 48)
+            rng = clip_rng(settings.seed, self._epoch.get(), draw)
             for augmentation in augmentations:
                 augmentation.apply([tile.of(clip.pixels) for tile in clip.tiles], rng)
 
-        sample = new_sample(clip.pixels)
+        sample = {"video": clip.pixels} if visit.new_clip else new_sample(clip.pixels)
         sample |= {
             "first_frame_image": sample["video"][:1],
             "vace_video": None,
@@ -112,7 +121,7 @@ class WindowDataset(BaseDataset):
             "action_mask": torch.from_numpy(action_mask),
             "proprio": torch.from_numpy(proprio),
             "proprio_mask": torch.from_numpy(proprio_mask),
-            "video_mask": torch.from_numpy(np.array(self._video_offsets) < len(steps)),
+            "video_mask": torch.from_numpy(np.array(offsets) < len(steps)),
             "episode_index": content.episode_index,
             "start_frame": steps.start,
         }

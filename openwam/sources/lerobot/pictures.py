@@ -1,12 +1,13 @@
 """A camera whose frames are encoded pictures inside the data files."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import Image
 
 from openwam.errors import DataError
+from openwam.files import file_version
 from openwam.sources.lerobot.root import LeRobotRoot
 
 # Pillow hands some other formats to outside programs.
@@ -20,6 +21,17 @@ class PictureCamera:
     def missing(self, episodes: np.ndarray) -> dict[int, str]:
         """Nothing: the pictures come with the rows."""
         return {}
+
+    def version(self, episode: int) -> str:
+        locator, path = self._root.locator, self._root.rows.path(episode)
+        return f"{locator.file(episode)} {file_version(path)} {locator.first_row[episode]}"
+
+    def groups(self, episode: int, steps: Sequence[int]) -> list[range]:
+        cells = self._root.rows.cells(episode, self.name, steps)
+        return [
+            range(step, step + isinstance(self._source(cell), io.BytesIO))
+            for step, cell in zip(steps, cells, strict=True)
+        ]
 
     def draw(self, episode: int, tiles: Mapping[int, np.ndarray]) -> None:
         cells = self._root.rows.cells(episode, self.name, list(tiles))
@@ -42,4 +54,4 @@ class PictureCamera:
                 return io.BytesIO(encoded)
             case {"path": str(name)}:
                 return self._root.folder.file(name)
-        raise ValueError("the cell has neither bytes nor a path")
+        raise DataError("the cell has neither bytes nor a path")

@@ -1,12 +1,14 @@
 """A camera whose frames are in MP4 files."""
 
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
 from openwam.caching import ThreadCache
 from openwam.errors import DataError, MissingFileError
+from openwam.files import file_version
 from openwam.shared import WarnOnce
 from openwam.sources.lerobot.info import INFO_FILE
 from openwam.sources.lerobot.placement import Claim, place_episodes
@@ -19,6 +21,7 @@ _UNLISTED = "the episode table gives no video"
 _placements: ThreadCache[dict[int, range | str]] = ThreadCache(
     50_000, lambda places: 50 + len(places)
 )
+_claim_digests: ThreadCache[str] = ThreadCache(10_000)
 
 
 class VideoCamera:
@@ -54,13 +57,40 @@ class VideoCamera:
         unlisted = dict.fromkeys(episodes[self._is_absent[episodes]].tolist(), _UNLISTED)
         return {episode: files.name(episode) for episode in lost.tolist()} | unlisted
 
+    def version(self, episode: int) -> str:
+        name, file = self._file_name(episode), int(self._files.file_of[episode])
+        # Where an episode lies depends on what every episode of its file claims.
+        claims = _claim_digests.get((self._cache_key, file), lambda: self._claim_digest(file))
+        return f"{name} {file_version(self._root.folder.path(name))} {claims}"
+
+    def groups(self, episode: int, steps: Sequence[int]) -> list[range]:
+        with self._video(episode) as video:
+            first, length = self._first_frame(video, episode), self._root.episodes.lengths[episode]
+            groups = video.index.groups([first + step for step in steps])
+        return [range(max(start - first, 0), min(stop - first, length)) for start, stop in groups]
+
     def draw(self, episode: int, tiles: Mapping[int, np.ndarray]) -> None:
-        if self._is_absent[episode]:
-            raise MissingFileError(f"{_UNLISTED}. {_REMEDY}")
-        with VideoFile(self._root.folder.file(self._files.name(episode))) as video:
+        with self._video(episode) as video:
             first = self._first_frame(video, episode)
             for frame, picture in video.decode([first + step for step in tiles]):
                 draw_frame(picture, tiles[frame - first])
+
+    def _file_name(self, episode: int) -> str:
+        if self._is_absent[episode]:
+            raise MissingFileError(f"{_UNLISTED}. {_REMEDY}")
+        return self._files.name(episode)
+
+    def _video(self, episode: int) -> VideoFile:
+        return VideoFile(self._root.folder.file(self._file_name(episode)))
+
+    def _episodes_in(self, file: int) -> np.ndarray:
+        first, stop = self._sorted_files.searchsorted([file, file + 1])
+        return self._in_file_order[first:stop]
+
+    def _claim_digest(self, file: int) -> str:
+        table, episodes = self._root.episodes, self._episodes_in(file)
+        claims = [part[episodes] for part in (table.numbers, self._from, self._to, table.lengths)]
+        return xxh3_64_hexdigest(np.append(claims, self._root.info.fps).astype("<f8").tobytes())
 
     def _first_frame(self, video: VideoFile, episode: int) -> int:
         file = int(self._files.file_of[episode])
@@ -87,8 +117,7 @@ class VideoCamera:
         return bool(gaps.max() * self._root.info.fps < 0.75)
 
     def _place(self, video: VideoFile, file: int) -> dict[int, range | str]:
-        first, stop = self._sorted_files.searchsorted([file, file + 1])
-        episodes = self._in_file_order[first:stop]
+        episodes = self._episodes_in(file)
         table, times, fps = self._root.episodes, video.index.pts_seconds, self._root.info.fps
         columns = (column[episodes].tolist() for column in (self._from, self._to, table.lengths))
         places = place_episodes(video.index, list(map(Claim, *columns)), fps)

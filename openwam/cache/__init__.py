@@ -1,0 +1,1 @@
+"""Places to keep decoded frames: a machine's memory, or a folder."""

@@ -1,0 +1,38 @@
+"""The arguments of every command that takes a config."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+from openwam.errors import ConfigError
+
+Config = Annotated[
+    str, typer.Argument(help="A YAML file, or a shipped config's name, such as lerobot.")
+]
+Overrides = Annotated[list[str] | None, typer.Argument(help="Settings as key=value.")]
+Modules = Annotated[
+    list[str] | None, typer.Option("--import", help="A module that registers your reader.")
+]
+
+
+def read_settings(config: str, overrides: Overrides, modules: Modules) -> dict[str, Any]:
+    from openwam.config import load_config, plain
+
+    for module in modules or ():
+        _import(module)
+    return plain(load_config(config, overrides or ()))
+
+
+def _import(module: str) -> None:
+    if not all(part.isidentifier() for part in module.split(".")):
+        raise ConfigError(f"--import takes a module name, such as my.reader, not {module!r}.")
+    sys.path.insert(0, os.getcwd())
+    try:
+        import_module(module)
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"--import {module}: {error}. Give a module name, such as my.reader."
+        ) from None

@@ -1,0 +1,52 @@
+"""`openwam prepare`."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from openwam.cli.arguments import Config, Modules, Overrides, read_settings
+from openwam.errors import DataError, EmptySplitError, listing
+
+
+def prepare(
+    config: Config,
+    overrides: Overrides = None,
+    modules: Modules = None,
+    workers: Annotated[
+        int | None, typer.Option(min=0, help="Processes. By default, one for each core.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the size.")] = False,
+) -> None:
+    """Decode the training and validation frames into frame_cache_dir. Run it again to resume."""
+    import warnings
+
+    import torch
+    from tqdm import tqdm
+
+    from openwam.dataloader.cache_budget import GIGABYTE
+    from openwam.dataloader.prepare import Preparation
+    from openwam.dataloader.registry import build_dataset
+
+    settings = read_settings(config, overrides, modules)
+    datasets = [build_dataset(settings)]
+    if not settings.get("split"):
+        with suppress(EmptySplitError), warnings.catch_warnings(action="ignore"):
+            datasets.append(build_dataset(settings, "val"))
+    job = Preparation(datasets)
+    total, missing, free = (
+        f"{size / GIGABYTE:.2f} GB" for size in (job.total_bytes, job.missing_bytes, job.free_bytes)
+    )
+    print(f"{len(job)} episodes take {total}: {missing} to write, {free} to spare.", flush=True)
+    if dry_run:
+        return
+    outcomes, failures = job.run(torch.get_num_threads() if workers is None else workers), 0
+    with tqdm(total=job.total_bytes, unit="B", unit_scale=True) as progress:
+        for outcome in outcomes:
+            progress.update(outcome.nbytes)
+            if outcome.error:
+                failures += 1
+                progress.write(f"Failed: {outcome.error}")
+    if failures:
+        raise DataError(f"{failures} of {len(job)} episodes failed. The others are prepared.")
+    print(f"Frames: {listing(job.folders)}")
