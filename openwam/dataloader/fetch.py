@@ -51,7 +51,9 @@ class Fetcher(Dataset):
         """With `max_skipped`, samples that fail are replaced."""
         self.dataset, self._collate = dataset, collate
         self._rings, self._max_skipped = rings, max_skipped
-        self._draws_in_place = collate is stack_samples and passes_video_through(dataset)
+        is_ours = passes_video_through(dataset)
+        self._draws_in_place = is_ours and collate is stack_samples
+        self._sends_as_is = is_ours and collate is list
         self._start: Progress | None = None
 
     def __getitem__(self, task: Task) -> Any:
@@ -66,6 +68,7 @@ class Fetcher(Dataset):
         visit = Visit(
             start.epoch,
             in_runs=start.shuffle == "block",
+            is_sent_as_is=self._sends_as_is,
             new_clip=clips.new_clip if self._draws_in_place else None,
         )
         for clips.row, position in enumerate(positions):

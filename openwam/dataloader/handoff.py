@@ -8,6 +8,7 @@ import io
 import math
 import pickle
 from collections.abc import Sequence
+from dataclasses import dataclass
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
@@ -20,7 +21,7 @@ from openwam.dataloader.images import pad_to_rgbx, view_image
 from openwam.dataloader.slots import Loan, lend, take_slot
 
 _SMALL_BYTES = 2**16
-_PLACE = "_openwam_place"  # On an image in a slot: the slot's address, and the frame's number.
+_PLACE = "_openwam_place"  # The attribute of an image that says where its pixels are.
 _INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -34,6 +35,21 @@ class Parcel:
 
     def __reduce__(self) -> tuple:
         return pickle.loads, (self._bytes,)
+
+
+@dataclass
+class _Place:
+    """One frame of a clip. It unpickles as an image."""
+
+    rgbx: np.ndarray
+    address: int
+    frame: int
+    size: tuple[int, int]
+
+    def image(self) -> Image.Image:
+        image = view_image(self.rgbx, self.frame, self.size)
+        setattr(image, _PLACE, self)
+        return image
 
 
 class _WorkerSample(dict[str, Any]):
@@ -54,18 +70,16 @@ def new_tensor(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     return torch.from_numpy(_new_bytes(math.prod(shape) * dtype.itemsize)).view(dtype).view(*shape)
 
 
-def new_sample(clip: np.ndarray) -> dict[str, Any]:
+def new_sample(clip: np.ndarray, is_sent_as_is: bool = False) -> dict[str, Any]:
     """A sample that so far holds only `video`: the uint8 clip [T, H, W, 3] as PIL images."""
     count, height, width, _ = clip.shape
-    rgbx = _new_bytes(count * height * width * 4)
+    rgbx, size = _new_bytes(count * height * width * 4), (width, height)
     pad_to_rgbx(clip, rgbx)
-    frames = [view_image(rgbx, frame, (width, height)) for frame in range(count)]
     if get_worker_info() is None:
-        return {"video": frames}
+        return {"video": [view_image(rgbx, frame, size) for frame in range(count)]}
     address = rgbx.ctypes.data
-    for number, frame in enumerate(frames):
-        setattr(frame, _PLACE, (address, number))
-    return _WorkerSample(video=frames)
+    places = [_Place(rgbx, address, frame, size) for frame in range(count)]
+    return _WorkerSample(video=places if is_sent_as_is else [place.image() for place in places])
 
 
 def _new_bytes(nbytes: int) -> np.ndarray:
@@ -81,11 +95,13 @@ class _Packer(ForkingPickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is _WorkerSample:
             return dict, (dict(value),)
+        if type(value) is _Place:
+            return view_image, (self._loan(value.address) or value.rgbx, value.frame, value.size)
         # An image that was changed has been copied out of its slot, and is writable.
         if type(value) is Image.Image and value.readonly and not value.info:
-            address, frame = getattr(value, _PLACE, (0, 0))
-            if loan := self._loan(address):
-                return view_image, (loan, frame, value.size)
+            place = getattr(value, _PLACE, None)
+            if place and self._loan(place.address):
+                return self.reducer_override(place)
         elif _is_plain_tensor(value):
             return self._reduce_tensor(value)
         return NotImplemented

@@ -39,5 +39,5 @@ def fingerprint(dataset: Any) -> str:
 
 def passes_video_through(dataset: Any) -> bool:
     """Whether no code of the user's stands between the readers and the loader."""
-    modules = (type(part).__getitem__.__module__ for part in walk(dataset))
+    modules = (getattr(type(part).__getitem__, "__module__", "") for part in walk(dataset))
     return all(module.startswith(("openwam.", "torch.")) for module in modules)

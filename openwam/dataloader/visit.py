@@ -36,6 +36,7 @@ class Visit:
     in_runs: bool = False  # Neighbouring indices should stay neighbouring windows.
     ring: Ring | None = None
     tally: Tally = field(default_factory=Tally)
+    is_sent_as_is: bool = False  # Nothing in the worker will look at the sample's images.
     new_clip: NewClip | None = None  # If set, a sample's video is that array, not images.
 
 

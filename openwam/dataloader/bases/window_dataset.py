@@ -112,7 +112,9 @@ class WindowDataset(BaseDataset):
             for augmentation in augmentations:
                 augmentation.apply([tile.of(clip.pixels) for tile in clip.tiles], rng)
 
-        sample = {"video": clip.pixels} if visit.new_clip else new_sample(clip.pixels)
+        sample: dict[str, Any] = {"video": clip.pixels}
+        if visit.new_clip is None:
+            sample = new_sample(clip.pixels, visit.is_sent_as_is)
         sample |= {
             "first_frame_image": sample["video"][:1],
             "vace_video": None,
