@@ -1,9 +1,13 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from recordings import record
+
+from openwam.shared import SharedArray
+from openwam.sources.lerobot import videos
 
 os.environ["SVT_LOG"] = "1"
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -28,3 +32,16 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"the real datasets are not in {folder}")
     return folder
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """How many pictures this process and its forked workers have drawn."""
+    counts, draw = SharedArray(2**22, np.int32).values, videos.draw_frame
+
+    def counting(frame, tile):
+        counts[os.getpid()] += 1
+        draw(frame, tile)
+
+    monkeypatch.setattr(videos, "draw_frame", counting)
+    return counts.sum
