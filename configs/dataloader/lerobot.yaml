@@ -19,3 +19,6 @@ unify_action: null                # true, with unify_action_map, unify_state_map
 
 episodes: null                    # episode numbers; null is all
 val_fraction: 0.0                 # whole episodes, seeded
+
+frame_cache_gb: auto              # memory for decoded frames; auto is half of it, 0 is none
+frame_cache_dir: null             # a folder that keeps them between runs

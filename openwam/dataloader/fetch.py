@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch.utils.data import Dataset, get_worker_info
 
 from openwam.dataloader.collate import ClipStack, emptied, stack_samples
@@ -73,7 +74,8 @@ class Fetcher(Dataset):
         )
         for clips.row, position in enumerate(positions):
             ring = self._rings.ring_for(start, position) if self._rings else None
-            samples.append(self._sample(self._order[position], replace(visit, ring=ring), skips))
+            index = self._order[position]
+            samples.append(self._sample(index, start, replace(visit, ring=ring), skips))
         if self._max_skipped is not None and len(skips) > self._max_skipped:
             batch = None  # The loader raises.
         elif self._draws_in_place:
@@ -85,7 +87,7 @@ class Fetcher(Dataset):
         result = batch, Receipt(task.stop, len(task.positions), visit.tally, skips)
         return result if get_worker_info() is None else Parcel(result)
 
-    def _sample(self, index: int, visit: Visit, skips: list[Skip]) -> Any:
+    def _sample(self, index: int, start: Progress, visit: Visit, skips: list[Skip]) -> Any:
         first, attempt = index, 0
         while self._max_skipped is None or len(skips) <= self._max_skipped:
             try:
@@ -94,13 +96,12 @@ class Fetcher(Dataset):
             except (DatasetError, OSError) as error:
                 if self._max_skipped is None or isinstance(error, ConfigError | ReaderError):
                     raise
-                assert self._start is not None
-                attempt, epoch = attempt + 1, self._start.epoch
-                other = hashed(self._start.seed, epoch, first, attempt) % self._start.samples
-                skips.append(Skip(epoch, index, other, str(error)))
+                attempt += 1
+                other = hashed(start.seed, start.epoch, first, attempt) % start.samples
+                skips.append(Skip(start.epoch, index, other, str(error)))
                 index, visit = other, replace(visit, ring=None)
         return None
 
 
 def _are_drawn(samples: list) -> bool:
-    return all(hasattr(sample.get("video"), "ctypes") for sample in samples)
+    return all(isinstance(sample.get("video"), np.ndarray) for sample in samples)

@@ -4,6 +4,7 @@ import math
 import operator
 import os
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -229,9 +230,12 @@ class Loader:
             except StopIteration:
                 self.set_epoch(self.epoch + 1)
                 return
-            except BaseException:
+            except BaseException as error:
                 # The workers may be dead. New ones go on from the batch that failed.
-                self._workers, self._pass = self._new_workers(), None
+                self._workers, self._pass, results = self._new_workers(), None, None
+                if self._options.num_workers:
+                    # Stopped later, by the garbage collector, each would hold it up for 5 s.
+                    traceback.clear_frames(error.__traceback__)
                 raise
             now = time.perf_counter()
             meter.waited, meter.seconds = meter.waited + now - asked, now - meter.began

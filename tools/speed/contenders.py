@@ -1,5 +1,8 @@
 """The loaders that are timed. Each gives the same windows on the same canvas."""
 
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
@@ -11,6 +14,12 @@ from openwam.video.decoder import VideoFile
 
 BATCH_SIZE = 4
 _VIDEO_OFFSETS = range(0, NUM_FRAMES, VIDEO_STRIDE)
+
+
+def in_fresh_process(job: Callable, *arguments):
+    """So that nothing is cached but the files."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(job, *arguments).result()
 
 
 def openwam_dataset(workload: Workload, root: Path, **settings) -> Dataset:
@@ -106,8 +115,6 @@ def loaders(
     peer, collate = _peer_settings(workload), PeerCollator(workload)
     lerobot = LeRobotDataset(f"speed/{workload.name}", root, video_backend="torchcodec", **peer)
     return {
-        "openwam": loader(openwam_dataset(workload, root)),
-        "openwam, colour jitter": loader(openwam_dataset(workload, root, color_jitter=True)),
         "decoding alone": loader(DecodeOnly(workload, root)),
         "lerobot + torchcodec": loader(lerobot, collate),
         "lerobot-lancedb": loader(

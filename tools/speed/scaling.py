@@ -5,24 +5,17 @@ import multiprocessing
 import statistics
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pyarrow.parquet as pq
-from contenders import openwam_dataset
+from contenders import in_fresh_process, openwam_dataset
 from enlarge import enlarge
 from torch.utils.data import DataLoader
 from workloads import EPISODE_LENGTH, JOINTS, WORKLOADS, ensure_written
 
 WORKLOAD = WORKLOADS["C"]
-
-
-def in_fresh_process(job: Callable, *arguments):
-    """So that nothing is cached but the files."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(job, *arguments).result()
 
 
 def open_with_openwam(root: Path) -> tuple[float, float]:
@@ -59,7 +52,7 @@ def opening(root: Path) -> None:
 
 
 def worker_memory(root: Path) -> None:
-    dataset = openwam_dataset(WORKLOAD, root, window_stride=EPISODE_LENGTH)
+    dataset = openwam_dataset(WORKLOAD, root, window_stride=EPISODE_LENGTH, frame_cache_gb=0)
     for done, _ in enumerate(DataLoader(dataset, None, shuffle=True, num_workers=1), start=1):
         if done % (len(dataset) // 5) == len(dataset) // 10 or done == len(dataset) - 1:
             worker = psutil.Process(multiprocessing.active_children()[0].pid)
