@@ -298,7 +298,7 @@ def test_too_many_failures_end_the_run(tmp_path, frames):
 
 def test_a_dead_worker_is_an_error_and_the_next_pass_goes_on(tmp_path):
     made, others = record(tmp_path, [200]), set(multiprocessing.active_children())
-    loader, seen = build_dataloader(made.build(), 2, 2, timeout=60), []
+    loader, seen = build_dataloader(made.build(), 2, 2), []
     passed = iter(loader)
     seen += starts(next(passed))
     worker = next(child for child in multiprocessing.active_children() if child not in others)
