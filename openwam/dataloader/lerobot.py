@@ -9,7 +9,7 @@ import numpy as np
 from openwam.dataloader.bases import LeRobotV3Reader
 from openwam.dataloader.settings import OneOrMany, ReaderSettings
 from openwam.errors import ConfigError, listing, suggestion
-from openwam.sources.lerobot.rows import Rows
+from openwam.sources.source import Rows
 
 _USUAL_STATE = "observation.state"
 _NOT_NUMERIC = ("video", "image", "string", "binary", "language")

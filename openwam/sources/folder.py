@@ -3,13 +3,16 @@
 import json
 import os
 import stat
-from pathlib import Path
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from openwam.errors import DataError, MissingFileError
+from openwam.errors import ConfigError, DataError, MissingFileError
 from openwam.files import unreadable
+from openwam.sources.hub import local_folder, repository_holding
 
 MAX_JSON_BYTES = 2**30
+EXCLUSIONS_FILE = "meta/excluded_episodes.json"
 
 Stamp = tuple[int, int]  # Size and modification time.
 
@@ -20,6 +23,7 @@ class DatasetFolder:
         self._follow_links = follow_links
         self._allowed = (self.root, *_hub_blob_stores(self.root))
         self._checked_folders: set[str] = set()
+        self.repository = repository_holding(self.root)
 
     def path(self, name: str) -> str:
         """The full path of `name`, which need not exist."""
@@ -38,6 +42,10 @@ class DatasetFolder:
         return path
 
     def stamp(self, name: str) -> Stamp | None:
+        status = self.status(name)
+        return status and (status.st_size, status.st_mtime_ns)
+
+    def status(self, name: str) -> os.stat_result | None:
         """None unless `name` is a regular file; a pipe or device would block its reader."""
         path = self.path(name)
         try:
@@ -46,7 +54,7 @@ class DatasetFolder:
             return None
         except OSError as error:
             raise DataError(f"{path} cannot be opened: {error.strerror}.") from error
-        return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
+        return status if stat.S_ISREG(status.st_mode) else None
 
     def has(self, name: str) -> bool:
         return self.stamp(name) is not None
@@ -54,7 +62,9 @@ class DatasetFolder:
     def file(self, name: str) -> str:
         """The full path of a file that must exist."""
         if not self.has(name):
-            raise MissingFileError(f"{self.path(name)} is missing. Complete the download.")
+            self.fetch([name])
+            if not self.has(name):
+                raise MissingFileError(f"{self.path(name)} is missing. Complete the download.")
         return self.path(name)
 
     def find(self, pattern: str) -> list[str]:
@@ -62,6 +72,33 @@ class DatasetFolder:
         self.path(pattern)
         names = (path.relative_to(self.root) for path in self.root.glob(pattern))
         return sorted(str(name) for name in names if not name.name.startswith("."))
+
+    def children(self, name: str | PurePosixPath) -> list[str]:
+        """What a folder holds, downloaded or not, without hidden files. Nothing if it is absent."""
+        try:
+            entries = set(os.listdir(self.path(str(name))))
+        except (FileNotFoundError, NotADirectoryError):
+            entries = set()
+        if self.repository:
+            entries |= self.repository.children(self._in_repository(name))
+        return sorted(entry for entry in entries if not entry.startswith("."))
+
+    def subfolders(self, name: str | PurePosixPath) -> list[str]:
+        return [child for child in self.children(name) if self.is_folder(f"{name}/{child}")]
+
+    def is_folder(self, name: str | PurePosixPath) -> bool:
+        is_listed = self.repository and self.repository.is_folder(self._in_repository(name))
+        return is_listed or os.path.isdir(self.root / name)
+
+    def fetch(self, names: Iterable[str]) -> None:
+        """In a dataset on the Hub, download those of the files that it has."""
+        if self.repository:
+            self.repository.fetch(map(self._in_repository, names))
+
+    def fetch_matching(self, pattern: str) -> None:
+        """Likewise for a glob, whose `*` also matches slashes."""
+        if self.repository:
+            self.repository.fetch(self.repository.matching(self._in_repository(pattern)))
 
     def read_json(self, name: str) -> Any:
         return self._parse(name, self._text(name))
@@ -75,6 +112,10 @@ class DatasetFolder:
                     raise DataError(f"{self.path(name)}, line {number}: expected a JSON object.")
                 records.append(record)
         return records
+
+    def _in_repository(self, name: str | PurePosixPath) -> str:
+        assert self.repository
+        return "/".join(((self.root / name).relative_to(self.repository.root)).parts)
 
     def _text(self, name: str) -> str:
         path = Path(self.file(name))
@@ -101,6 +142,37 @@ class DatasetFolder:
                 f"{path} is a link to {target}, outside the dataset. "
                 "If you made that link, set `follow_links: true`."
             )
+
+
+def named_folders(dataset_dir: Any) -> list[Path]:
+    """The folder of each path or Hub URL in a `dataset_dir`."""
+    names = dataset_dir if isinstance(dataset_dir, list) else [dataset_dir]
+    if not names or not all(isinstance(name, str | os.PathLike) and name for name in names):
+        raise ConfigError(f"`dataset_dir` must be a path or a list of paths, not {dataset_dir!r}.")
+    folders = [local_folder(name) for name in names]
+    for folder in (folder for folder in folders if not folder.is_dir()):
+        raise MissingFileError(f"`dataset_dir` names {folder.absolute()}, which is not a folder.")
+    return folders
+
+
+def once_each(folders: Iterable[Path]) -> list[Path]:
+    seen: dict[Path, Path] = {}
+    for folder in folders:
+        if folder.resolve() in seen:
+            raise ConfigError(f"`dataset_dir` includes {folder.resolve()} twice. Name it once.")
+        seen[folder.resolve()] = folder
+    return list(seen.values())
+
+
+def read_exclusions(folder: DatasetFolder) -> list[int]:
+    """The numbers of the episodes that the dataset's owner has ruled out."""
+    folder.fetch([EXCLUSIONS_FILE])
+    if not folder.has(EXCLUSIONS_FILE):
+        return []
+    match folder.read_json(EXCLUSIONS_FILE):
+        case {"episode_indices": [*numbers]} if all(type(number) is int for number in numbers):
+            return numbers
+    raise DataError(f'{folder.path(EXCLUSIONS_FILE)} must look like {{"episode_indices": [3, 7]}}.')
 
 
 def _hub_blob_stores(root: Path) -> list[Path]:

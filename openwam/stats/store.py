@@ -30,6 +30,10 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def user_cache() -> Path:
+    return Path(os.environ.get("OPENWAM_CACHE_DIR") or user_cache_path("openwam"))
+
+
 def find_or_create(
     folder: DatasetFolder, provenance: Mapping[str, Any], compute: Callable[[], Document]
 ) -> tuple[Path, Document]:
@@ -37,8 +41,7 @@ def find_or_create(
     provenance = {"format_version": FORMAT_VERSION, **provenance}
     own_name = f"{_STEM}-{digest(provenance)[:16]}.npy"
     default, beside = (Path(folder.path(f"meta/{name}")) for name in (f"{_STEM}.npy", own_name))
-    cache = Path(os.environ.get("OPENWAM_CACHE_DIR") or user_cache_path("openwam"))
-    cached = cache / "stats" / digest(str(folder.root))[:16] / own_name
+    cached = user_cache() / "stats" / digest(str(folder.root))[:16] / own_name
 
     def find() -> tuple[Path, Document] | None:
         for path in filter(Path.is_file, (default, beside, cached)):
@@ -48,7 +51,7 @@ def find_or_create(
         return None
 
     def create() -> tuple[Path, Document]:
-        if _is_writable(default.parent):
+        if _is_writable(default.parent if default.parent.exists() else folder.root):
             places, lock = [default, beside], Path(folder.path(f"meta/.{_STEM}.lock"))
         else:
             places, lock = [], cached.with_suffix(".lock")

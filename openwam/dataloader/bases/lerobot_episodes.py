@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,8 @@ from openwam.errors import (
     warn,
 )
 from openwam.sources.camera import Camera
+from openwam.sources.folder import read_exclusions
 from openwam.sources.lerobot import LeRobotRoot
-from openwam.sources.lerobot.episodes import read_exclusions
 from openwam.sources.lerobot.info import INFO_FILE, declared_splits
 
 
@@ -49,6 +50,10 @@ class Selection:
             )
         return cls(episodes, starts, ends)
 
+    @classmethod
+    def whole(cls, episodes: np.ndarray, lengths: np.ndarray) -> "Selection":
+        return cls(episodes, np.zeros_like(episodes), lengths[episodes])
+
     def __len__(self) -> int:
         return len(self.episodes)
 
@@ -63,12 +68,15 @@ def requested(
     """The records of the episodes that the config names."""
     if numbers is None:
         return frame.copy()
-    if unknown := sorted(set(numbers) - set(root.episodes.numbers.tolist())):
-        raise ConfigError(
-            f"`episodes` names {listing(unknown)}, which {root.folder.root} lacks. "
-            f"It has: {listing(root.episodes.numbers)}."
-        )
+    check_named(numbers, root.episodes.numbers, root.folder.root)
     return frame[frame["episode_index"].isin(numbers)].copy()
+
+
+def check_named(named: Sequence[int], numbers: np.ndarray, root: Path) -> None:
+    if unknown := sorted(set(named) - set(numbers.tolist())):
+        raise ConfigError(
+            f"`episodes` names {listing(unknown)}, which {root} lacks. It has: {listing(numbers)}."
+        )
 
 
 def split_masks(
@@ -128,19 +136,28 @@ def _label_splits(root: LeRobotRoot, selection: Selection, settings: ReaderSetti
             f"The `splits` of {root.folder.path(INFO_FILE)} leave these episodes out of training, "
             f"and they are not used: {listing(outside)}."
         )
-    splits[selection.lengths <= 0] = ""
+    cut_to_hours(splits, numbers, selection.lengths / root.info.fps, settings)
+    return splits
+
+
+def cut_to_hours(
+    splits: np.ndarray, numbers: np.ndarray, seconds: np.ndarray, settings: ReaderSettings
+) -> None:
+    """Take empty episodes, and training episodes beyond `total_hours`, out of their splits."""
+    splits[seconds <= 0] = ""
     if settings.total_hours is not None:
         train = np.flatnonzero(splits == TRAIN)
-        hours = selection.lengths[train] / root.info.fps / 3600
+        hours = seconds[train] / 3600
         is_kept = within_hours(numbers[train], hours, settings.total_hours, settings.seed)
         splits[train[~is_kept]] = ""
-    return splits
 
 
 def _incomplete(
     root: LeRobotRoot, episodes: np.ndarray, cameras: Sequence[Camera], skip: bool
 ) -> list[int]:
     """The episodes that lack a file. Unless they are to be skipped, any is an error."""
+    if root.folder.repository:
+        root.folder.fetch(name for camera in cameras for name in camera.missing(episodes).values())
     absences = [root.locator.missing(episodes), *(camera.missing(episodes) for camera in cameras)]
     lost = sorted({episode for absent in absences for episode in absent})
     if not lost:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,7 @@ from tqdm import tqdm
 from openwam.dataloader.bases.lerobot_episodes import Selection
 from openwam.dataloader.utils.normalization import MODE_FIELDS, pin_rot6d_identity
 from openwam.errors import ConfigError, MissingFileError, listing, warn
-from openwam.sources.lerobot import LeRobotSource
-from openwam.sources.lerobot.rows import RowBatch, Rows
+from openwam.sources.source import BadRowError, RowBatch, Rows, Source
 from openwam.stats.store import (
     PROVENANCE,
     Document,
@@ -40,8 +39,9 @@ class Recipe:
 
     action_mode: str
     widths: Mapping[str, set[int]]  # The widths that "action" and "state" statistics may have.
-    rot6d_dims: Sequence[int]  # Action dimensions that normalization must leave alone.
+    rot6d_dims: Mapping[str, Sequence[int]]  # Of each vector: normalization leaves them alone.
     columns: Mapping[str, Any]  # Plain values that change whenever the vectors' meaning does.
+    older_modes: Sequence[str] = ()  # What other people's files may call the action mode.
 
 
 def block_name(action_mode: str, vector: str) -> str:
@@ -52,34 +52,25 @@ def block_name(action_mode: str, vector: str) -> str:
 class TrainingRows:
     """One root's share of the rows."""
 
-    source: LeRobotSource
+    source: Source
     selection: Selection
     vectors: Callable[[Rows], Mapping[str, np.ndarray]]
 
     @property
     def spans(self) -> list[list[int]]:
-        root, chosen = self.source.root, self.selection
-        return np.stack(
-            [root.episodes.numbers[chosen.episodes], chosen.starts, chosen.ends]
-        ).tolist()
-
-    @property
-    def file_stamps(self) -> list[Any]:
-        locator = self.source.root.locator
-        locator.check(self.selection.episodes)
-        return [[name, locator.stamps[name]] for name in locator.files(self.selection.episodes)]
+        chosen = self.selection
+        return np.stack([self.source.numbers[chosen.episodes], chosen.starts, chosen.ends]).tolist()
 
     @property
     def count(self) -> int:
         return int(self.selection.lengths.sum() if self._is_whole else self._used_rows().sum())
 
     def tasks(self, advance: Callable[[int], object]) -> Iterator[Task]:
-        root, episodes = self.source.root, np.unique(self.selection.episodes)
         used = None if self._is_whole else self._used_rows()
         blocks, rows = [], 0
-        for block in root.locator.blocks(episodes):
+        for block in self.source.blocks(np.unique(self.selection.episodes)):
             blocks.append(block)
-            rows += root.episodes.lengths[block].sum()
+            rows += self.source.lengths[block].sum()
             if rows >= _TASK_ROWS:
                 yield partial(self._read, blocks, used, advance)
                 blocks, rows = [], 0
@@ -89,15 +80,16 @@ class TrainingRows:
     def _is_whole(self) -> bool:
         chosen = self.selection
         is_distinct = len(np.unique(chosen.episodes)) == len(chosen)
-        return is_distinct and np.array_equal(
-            chosen.lengths, self.source.root.episodes.lengths[chosen.episodes]
-        )
+        return is_distinct and np.array_equal(chosen.lengths, self.source.lengths[chosen.episodes])
+
+    @cached_property
+    def _first_rows(self) -> np.ndarray:
+        return np.cumsum(self.source.lengths) - self.source.lengths
 
     def _used_rows(self) -> np.ndarray:
-        root, chosen = self.source.root, self.selection
-        used = np.zeros(root.episodes.lengths.sum(), bool)
+        chosen, used = self.selection, np.zeros(self.source.lengths.sum(), bool)
         for first, start, end in zip(
-            root.rows.starts[chosen.episodes], chosen.starts, chosen.ends, strict=True
+            self._first_rows[chosen.episodes], chosen.starts, chosen.ends, strict=True
         ):
             used[first + start : first + end] = True
         return used
@@ -105,40 +97,40 @@ class TrainingRows:
     def _read(
         self, blocks: list[np.ndarray], used: np.ndarray | None, advance: Callable[[int], object]
     ) -> Iterator[Mapping[str, np.ndarray]]:
-        root = self.source.root
         for block in blocks:
-            for batch in root.rows.scan(block, self.source.column_layouts):
+            for batch in self.source.scan(block):
                 if used is not None:
-                    batch = batch.where(used[root.rows.starts[batch.episodes] + batch.steps])
+                    batch = batch.where(used[self._first_rows[batch.episodes] + batch.steps])
                 if len(batch.steps):
                     yield finite_vectors(self.source, batch, self.vectors)
                     advance(len(batch.steps))
 
 
 def finite_vectors(
-    source: LeRobotSource, batch: RowBatch, vectors: Callable[[Rows], Mapping[str, np.ndarray]]
+    source: Source, batch: RowBatch, vectors: Callable[[Rows], Mapping[str, np.ndarray]]
 ) -> Mapping[str, np.ndarray]:
     """The raw vectors of some rows. A NaN or infinity is traced back to its column."""
-    result = vectors(batch.columns)
-    for name, values in result.items():
-        if not np.isfinite(values).all():
-            row = int(np.argmin(np.isfinite(values).all(axis=1)))
-            columns = (
-                key
-                for key, cells in batch.columns.items()
-                if cells.dtype.kind == "f" and not np.isfinite(cells[row]).all()
-            )
-            raise source.root.rows.damaged(
-                batch.episodes[row],
-                f"column {next(columns, name)!r} holds NaN or infinity at step {batch.steps[row]}.",
-            )
+    try:
+        result = vectors(batch.columns)
+        for name, values in result.items():
+            if not np.isfinite(values).all():
+                row = int(np.argmin(np.isfinite(values).all(axis=1)))
+                columns = (
+                    key
+                    for key, cells in batch.columns.items()
+                    if cells.dtype.kind == "f" and not np.isfinite(cells[row]).all()
+                )
+                raise BadRowError(row, f"column {next(columns, name)!r} holds NaN or infinity")
+    except BadRowError as bad:
+        problem = f"{bad.problem} at step {batch.steps[bad.row]}."
+        raise source.damaged(batch.episodes[bad.row], problem) from None
     return result
 
 
 def computed_statistics(recipe: Recipe, parts: Sequence[TrainingRows], mode: str) -> Statistics:
     """Statistics pooled over `parts`, kept with the first of them."""
     total = sum(part.count for part in parts)
-    folder = parts[0].source.root.folder
+    folder = parts[0].source.folder
     if not total:
         raise ConfigError(f"{folder.root} has no training episodes to take statistics from.")
 
@@ -146,8 +138,8 @@ def computed_statistics(recipe: Recipe, parts: Sequence[TrainingRows], mode: str
         with tqdm(total=total, desc="Statistics", unit=" rows", unit_scale=True, delay=2) as bar:
             tasks = (task for part in parts for task in part.tasks(bar.update))
             blocks = summarize(tasks, total, {k: max(v) for k, v in recipe.widths.items()})
-        if recipe.rot6d_dims:
-            pin_rot6d_identity(blocks["action"], recipe.rot6d_dims)
+        for vector, dims in recipe.rot6d_dims.items():
+            pin_rot6d_identity(blocks[vector], dims)
         named = {block_name(recipe.action_mode, vector): block for vector, block in blocks.items()}
         return named | {"num_timesteps": total}
 
@@ -159,7 +151,7 @@ def _provenance(recipe: Recipe, parts: Sequence[TrainingRows]) -> dict[str, Any]
         "action_mode": recipe.action_mode,
         "columns": recipe.columns,
         "episodes": digest([part.spans for part in parts]),
-        "files": digest([part.file_stamps for part in parts]),
+        "files": digest([part.source.file_stamps(part.selection.episodes) for part in parts]),
     }
 
 
@@ -198,9 +190,8 @@ def _statistics(path: Path, document: Document, recipe: Recipe, mode: str) -> St
     blocks = {}
     for vector, widths in recipe.widths.items():
         # In other people's files, one block may serve both vectors, or be the whole file.
-        names = [block_name(recipe.action_mode, vector)] + [recipe.action_mode] * (
-            PROVENANCE not in document
-        )
+        names = [block_name(name, vector) for name in (recipe.action_mode, *recipe.older_modes)]
+        names += [recipe.action_mode] * (PROVENANCE not in document)
         name = next((name for name in names if name in document), None)
         if name is None and MODE_FIELDS[mode][0] not in document:
             raise ConfigError(

@@ -1,4 +1,4 @@
-"""The action and state half of `LeRobotV3Reader`: its hooks, statistics and inverse."""
+"""The action and state half of a reader: its hooks, statistics and inverse."""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -26,8 +26,7 @@ from openwam.dataloader.utils.normalization import (
 )
 from openwam.dataloader.vector_space import VectorSpace
 from openwam.errors import ConfigError, ReaderError, listing, warn
-from openwam.sources.lerobot import LeRobotSource
-from openwam.sources.lerobot.rows import RowBatch, Rows
+from openwam.sources.source import RowBatch, Rows, Source
 from openwam.stats.fingerprint import class_fingerprint
 from openwam.stats.store import checked_block, digest, find_or_create, read_document
 from openwam.stats.summary import FIELDS
@@ -65,7 +64,7 @@ class VectorHooks(WindowDataset):
     _found: statistics.Statistics | None = None
     _find_statistics: Callable[[], statistics.Statistics]  # Only while `_load_stats` runs.
 
-    _source: LeRobotSource
+    _source: Source
     _training: Selection
     _normalize_mode: str | None
     _raw_action_dim: int
@@ -84,6 +83,9 @@ class VectorHooks(WindowDataset):
     def _raw_states(self, rows: Rows) -> np.ndarray | None:
         """One state for each row, [n, D]. The rows may be of several episodes."""
         return None
+
+    def _check_rows(self, rows: Rows) -> None:
+        """Refuse rows that cannot be right, through `openwam.sources.source.require`."""
 
     def _action_20d(self, win: pd.DataFrame) -> np.ndarray | None:
         """The window's normalized actions, [n, ACTION_DIM]. None masks them all."""
@@ -124,7 +126,7 @@ class VectorHooks(WindowDataset):
             if block
         }
         provenance = {"values": digest(plain(document))}
-        path, _ = find_or_create(self._source.root.folder, provenance, lambda: document)
+        path, _ = find_or_create(self._source.folder, provenance, lambda: document)
         self._set_stats_path(path)
 
     @cached_property
@@ -184,7 +186,7 @@ class VectorHooks(WindowDataset):
         state_mask = self.PROPRIO_DIM_MASK
         if state_mask is None and np.shape(self.ACTION_DIM_MASK) == (state_width,):  # type: ignore[arg-type]
             state_mask = self.ACTION_DIM_MASK
-        action_map, state_map = settings.unify_action_map, settings.unify_state_map
+        action_map, state_map = self._unify_maps()
         unify = settings.unify_action
         self._action_space = VectorSpace(
             "action", action_width, action_mask, unify, action_map if self._has_actions else None
@@ -194,6 +196,9 @@ class VectorHooks(WindowDataset):
         self._state_space = VectorSpace(
             "state", state_width, state_mask, unify, state_map if has_state else None
         )
+
+    def _unify_maps(self) -> tuple[Any, Any]:
+        return self._settings.unify_action_map, self._settings.unify_state_map
 
     @property
     def _has_actions(self) -> bool:
@@ -216,6 +221,10 @@ class VectorHooks(WindowDataset):
             vectors["action"] = rotation.forward(vectors["action"])
         return {name: values for name, values in vectors.items() if values is not None}
 
+    def _checked_vectors(self, rows: Rows) -> dict[str, np.ndarray]:
+        self._check_rows(rows)
+        return self._raw_vectors(rows)
+
     def _normalized(self, vectors: Rows) -> tuple[np.ndarray | None, np.ndarray | None]:
         mode, actions, states = self._normalize_mode, vectors.get("action"), vectors.get("state")
         state_stats = self._state_stats or self._normalization_stats
@@ -229,7 +238,7 @@ class VectorHooks(WindowDataset):
         self, batch: RowBatch, win: pd.DataFrame | None
     ) -> tuple[np.ndarray | None, np.ndarray | None]:
         actions, state = self._normalized(
-            statistics.finite_vectors(self._source, batch, self._raw_vectors)
+            statistics.finite_vectors(self._source, batch, self._checked_vectors)
         )
         if win is not None and self._overrides("_action_20d"):
             actions = self._action_20d(win)
@@ -241,7 +250,7 @@ class VectorHooks(WindowDataset):
         )
 
     def _load_stats_file(self, mode: str) -> Stats:
-        path = Path(self._source.root.folder.file(f"meta/{self.STATS_FILENAME}"))
+        path = Path(self._source.folder.file(f"meta/{self.STATS_FILENAME}"))
         needed = MODE_FIELDS[mode] + MODE_FIELDS["min-max"] * self.STATS_STRICT_MINMAX
         widths = {self.STATS_DIM, self._raw_action_dim}
         stats = checked_block(read_document(path), str(path), needed, widths)
@@ -264,7 +273,9 @@ class VectorHooks(WindowDataset):
         columns, rotation = self._describe_columns(), self._settings.transforms.rotation
         if rotation:
             columns["action"] = columns["action"] | {"rotation": rotation.model_dump(mode="json")}
-        rot6d_dims = rotation.target_dims if rotation and rotation.target == "rotation_6d" else ()
+        rot6d_dims = {}
+        if rotation and rotation.target == "rotation_6d":
+            rot6d_dims["action"] = rotation.target_dims
         widths = {name: {width} for name, width in self._raw_widths.items()}
         widths = widths or {"action": {self._raw_action_dim, self.STATS_DIM}}
         return statistics.Recipe(self._action_mode, widths, rot6d_dims, columns)
@@ -279,7 +290,7 @@ def pooled_statistics(readers: Sequence[VectorHooks]) -> statistics.Statistics:
     first = readers[0]
     mode, given = str(first._normalize_mode), first._settings.normalization_stats_path
     parts = [
-        statistics.TrainingRows(reader._source, reader._training, reader._raw_vectors)
+        statistics.TrainingRows(reader._source, reader._training, reader._checked_vectors)
         for reader in readers
     ]
     if given is None:

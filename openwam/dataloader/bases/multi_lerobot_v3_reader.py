@@ -1,4 +1,4 @@
-"""Several LeRobot roots as one dataset."""
+"""Several roots as one dataset."""
 
 from collections.abc import Iterable
 from functools import cache, cached_property, partial
@@ -16,15 +16,15 @@ from openwam.dataloader.windows import locate
 from openwam.errors import ConfigError, EmptySplitError, warn
 
 if TYPE_CHECKING:
-    from openwam.dataloader.bases.lerobot_v3_reader import LeRobotV3Reader
+    from openwam.dataloader.bases.episode_reader import EpisodeReader
 
 
-class MultiLeRobotV3Reader(BaseDataset):
+class MultiReader(BaseDataset):
     """Readers laid end to end. Computed statistics are pooled over them all."""
 
-    def __init__(self, buckets: Iterable["LeRobotV3Reader"]) -> None:
+    def __init__(self, buckets: Iterable["EpisodeReader"]) -> None:
         self._epoch = Epoch()
-        self.datasets: list[LeRobotV3Reader] = []
+        self.datasets: list[EpisodeReader] = []
         self._bounds = np.zeros(1, np.int64)
         for reader in buckets:
             reader._epoch, reader._first_index = self._epoch, int(self._bounds[-1])
@@ -84,8 +84,7 @@ class MultiLeRobotV3Reader(BaseDataset):
         first, *others = (plain(reader.normalization_stats) for reader in self.datasets)
         return all(other == first for other in others)
 
-    @staticmethod
-    def _check_alike(first: "LeRobotV3Reader", other: "LeRobotV3Reader") -> None:
+    def _check_alike(self, first: "EpisodeReader", other: "EpisodeReader") -> None:
         widths = [
             reader._raw_widths or {"action": reader.action_dim, "state": reader.state_dim}
             for reader in (first, other)
@@ -95,6 +94,15 @@ class MultiLeRobotV3Reader(BaseDataset):
                 f"The roots differ in width: {first._name} has {widths[0]}, "
                 f"but {other._name} has {widths[1]}. Give each its own config."
             )
+        if first.fps != other.fps:
+            warn(f"{first._name} has {first.fps:g} fps, but another root has {other.fps:g}.")
+
+
+class MultiLeRobotV3Reader(MultiReader):
+    """LeRobot roots also name their dimensions, which must be in one order."""
+
+    def _check_alike(self, first: Any, other: Any) -> None:
+        super()._check_alike(first, other)
         infos = [reader._root.info for reader in (first, other)]
         for column in first._source.column_layouts:
             ours, theirs = (info.dimension_names(column) for info in infos)
@@ -103,5 +111,3 @@ class MultiLeRobotV3Reader(BaseDataset):
                 if sorted(ours) == sorted(theirs):
                     raise ConfigError(f"{problem} Reorder one, or give each its own config.")
                 warn(f"{problem} They are taken to mean the same.")
-        if first.fps != other.fps:
-            warn(f"{first._name} has {first.fps:g} fps, but another root has {other.fps:g}.")

@@ -10,7 +10,6 @@ from openwam.sources.lerobot.paths import EpisodeFiles, PathTemplate
 from openwam.sources.parquet import open_parquet
 
 MAX_ROWS = 2**32
-EXCLUSIONS_FILE = "meta/excluded_episodes.json"
 _LINES_FILE = "meta/episodes.jsonl"
 
 
@@ -104,13 +103,3 @@ def _read_part(path: str) -> pd.DataFrame:
         table = file.read([name for name in file.schema.names if not name.startswith("stats/")])
         # The pandas metadata names types to construct, so it is dropped unread.
         return table.replace_schema_metadata().to_pandas(use_threads=False)
-
-
-def read_exclusions(folder: DatasetFolder) -> list[int]:
-    """The numbers of the episodes that the dataset's owner has ruled out."""
-    if not folder.has(EXCLUSIONS_FILE):
-        return []
-    match folder.read_json(EXCLUSIONS_FILE):
-        case {"episode_indices": [*numbers]} if all(type(number) is int for number in numbers):
-            return numbers
-    raise DataError(f'{folder.path(EXCLUSIONS_FILE)} must look like {{"episode_indices": [3, 7]}}.')

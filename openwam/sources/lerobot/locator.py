@@ -31,6 +31,8 @@ class RowLocator:
 
     def locate(self, episodes: np.ndarray) -> None:
         """Look for the episodes' rows. What is wrong with them shows in `missing` and `check`."""
+        pointed = [self._pointers.names[at] for at in np.unique(self._pointers.file_of[episodes])]
+        self._folder.fetch(pointed)
         if self.is_per_episode:
             # A file of its own leaves no doubt, so opening it can wait until it is read.
             for episode in episodes[self.first_row[episodes] < 0].tolist():
@@ -38,9 +40,10 @@ class RowLocator:
                 if self._look_at(name):
                     self._file[episode], self.first_row[episode] = name, 0
             return
-        for pointer in np.unique(self._pointers.file_of[episodes]):
-            self._search(self._pointers.names[pointer])
+        for name in pointed:
+            self._search(name)
         if (self.first_row[episodes] < 0).any():
+            self._folder.fetch_matching(self._template.glob)
             for name in self._folder.find(self._template.glob):
                 self._search(name)
 

@@ -18,6 +18,7 @@ _METADATA = (INFO_FILE, "meta/episodes.jsonl", "meta/episodes/**/*.parquet", "me
 class LeRobotRoot:
     def __init__(self, folder: DatasetFolder) -> None:
         self.folder = folder
+        folder.fetch_matching("meta/*")
         self._metadata_stamps = self._stamp_metadata()
         self.info, self.info_document = read_info(folder)
         self.episodes = EpisodeTable(folder, self.info)
@@ -49,6 +50,6 @@ def open_root(path: Path, follow_links: bool = False) -> LeRobotRoot:
     """The root at `path`: the one already in use, unless its files have changed since."""
     folder = DatasetFolder(path, follow_links)
     root = _open_roots.get((folder.root, follow_links))
-    if root is None or not root.is_current():
+    if root is None or not root.is_current() or (folder.repository and not root.folder.repository):
         root = _open_roots[folder.root, follow_links] = LeRobotRoot(folder)
     return root

@@ -2,8 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,25 +15,9 @@ from openwam.sources.lerobot.episodes import EpisodeTable
 from openwam.sources.lerobot.info import INFO_FILE, Info
 from openwam.sources.lerobot.locator import RowLocator, wrong_length
 from openwam.sources.parquet import BadCellError, numeric_layout, open_parquet, to_numpy
+from openwam.sources.source import HEAD_ROWS, Layouts, RowBatch, Rows
 
 _BATCH_ROWS = 16_384
-_HEAD_ROWS = 64
-
-Rows = Mapping[str, np.ndarray]  # Column name -> values, shape [rows, ...].
-Layouts = Mapping[str, np.dtype]  # Column name -> the type and shape of one cell.
-
-
-@dataclass(frozen=True)
-class RowBatch:
-    """Rows, each with its episode and its step in that episode."""
-
-    episodes: np.ndarray
-    steps: np.ndarray
-    columns: Rows
-
-    def where(self, mask: np.ndarray) -> "RowBatch":
-        columns = {name: values[mask] for name, values in self.columns.items()}
-        return RowBatch(self.episodes[mask], self.steps[mask], columns)
 
 
 def as_frame(rows: Rows) -> pd.DataFrame:
@@ -65,7 +48,7 @@ class RowTable:
             present = [name for name in optional if name in file.schema.names]
             names = list(dict.fromkeys([*required, *present]))
             ((first, batch),) = deque(file.batches(names, range(start, start + 1), 1024), maxlen=1)
-        batch = batch.slice(start - first, min(_HEAD_ROWS, self._episodes.lengths[episode]))
+        batch = batch.slice(start - first, min(HEAD_ROWS, self._episodes.lengths[episode]))
         layouts = {
             name: kind for name in names if (kind := numeric_layout(batch[name])) is not None
         }

@@ -1,20 +1,25 @@
 """The episodes and columns of a root that one reader uses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from openwam.errors import ConfigError, suggestion
+from openwam.errors import ConfigError, DataError, suggestion
 from openwam.sources.lerobot.pictures import PictureCamera
 from openwam.sources.lerobot.root import LeRobotRoot
 from openwam.sources.lerobot.videos import VideoCamera
+from openwam.sources.source import Layouts, RowBatch
 
 _BOOKKEEPING = ("task_index", "timestamp", "frame_index")
 
 
 class LeRobotSource:
+    column_layouts: Layouts
+
     def __init__(self, root: LeRobotRoot, columns: Sequence[str]) -> None:
-        self.root = root
+        self.root, self.folder = root, root.folder
+        self.numbers, self.lengths = root.episodes.numbers, root.episodes.lengths
         self._columns = list(columns)
 
     def camera(self, name: str) -> VideoCamera | PictureCamera:
@@ -54,6 +59,20 @@ class LeRobotSource:
             if name not in rows:
                 rows[name] = np.fromiter(self.root.rows.cells(episode, name, steps), object)
         return rows
+
+    def file_stamps(self, episodes: np.ndarray) -> list[Any]:
+        locator = self.root.locator
+        locator.check(episodes)
+        return [[name, locator.stamps[name]] for name in locator.files(episodes)]
+
+    def blocks(self, episodes: np.ndarray) -> list[np.ndarray]:
+        return self.root.locator.blocks(episodes)
+
+    def scan(self, block: np.ndarray) -> Iterator[RowBatch]:
+        return self.root.rows.scan(block, self.column_layouts)
+
+    def damaged(self, episode: int, problem: str) -> DataError:
+        return self.root.rows.damaged(episode, problem)
 
     def _records(self, episode: int) -> np.ndarray:
         return self.root.rows.episode(episode, self._record, self._blocks[self._block_of[episode]])

@@ -1,0 +1,30 @@
+"""LIBERO: one arm, moved by deltas. The gripper runs from -1 closed to +1 open."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from openwam.conventions import robosuite
+from openwam.conventions.spaces import ARM, Convention, joined
+from openwam.dataloader.utils.rotations import convert_rotation
+
+CONVENTION = Convention(
+    "LIBERO",
+    action=ARM,
+    state=ARM,
+    cameras=(
+        ("observation.images.image",),
+        ("observation.images.image2", "observation.images.wrist_image"),
+        (),
+    ),
+)
+_OPEN_METRES = 0.08
+
+to_action = robosuite.arm_action
+to_command = robosuite.arm_command
+
+
+def to_state(native: ArrayLike) -> np.ndarray:
+    """World xyz in metres, a rotation vector and two finger positions [..., 8] as [..., 10]."""
+    xyz, rotation, fingers = np.split(np.asarray(native), [3, 6], axis=-1)
+    rot6d = convert_rotation(rotation, "axis_angle", "rotation_6d")
+    return joined(xyz, rot6d, robosuite.opening(fingers, _OPEN_METRES))

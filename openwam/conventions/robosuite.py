@@ -1,0 +1,28 @@
+"""The arm controller and the two-finger gripper that LIBERO and RoboCasa365 share."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from openwam.conventions.spaces import arm_parts, joined
+from openwam.dataloader.utils.rotations import convert_rotation
+
+
+def opening(fingers: ArrayLike, open_metres: float) -> np.ndarray:
+    """Two finger positions [..., 2] as [..., 1], from -1 closed to +1 open."""
+    gap = -np.diff(np.asarray(fingers), axis=-1)
+    return np.clip(2 * gap / open_metres - 1, -1, 1)
+
+
+def arm_action(command: ArrayLike) -> np.ndarray:
+    """A command [..., 7] as [..., 10]. Its deltas stay in the controller's range of -1 to 1.
+
+    The command is xyz, a rotation vector, and a gripper that +1 closes.
+    """
+    xyz, rotation, close = np.split(np.asarray(command), [3, 6], axis=-1)
+    return joined(xyz, convert_rotation(rotation, "axis_angle", "rotation_6d"), -close)
+
+
+def arm_command(action: ArrayLike) -> np.ndarray:
+    """The inverse of `arm_action`, clipped to the controller's range."""
+    xyz, rot6d, gripper, _ = arm_parts(action)
+    return joined(xyz, convert_rotation(rot6d, "rotation_6d", "axis_angle"), -gripper).clip(-1, 1)

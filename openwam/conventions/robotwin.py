@@ -1,0 +1,35 @@
+"""RoboTwin 2.0: two arms' absolute world poses, or joints. Grippers are 0 closed, 1 open."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from openwam.conventions import two_arms
+from openwam.conventions.spaces import TWO_ARMS, VIDEO_PROMPT_PREFIX, Convention
+
+CONVENTION = Convention(
+    "RoboTwin",
+    action=TWO_ARMS,
+    state=TWO_ARMS,
+    cameras=two_arms.cameras("head_camera", "left_camera", "right_camera"),
+    prompt_prefix=VIDEO_PROMPT_PREFIX,
+)
+
+# RoboTwin writes w first. OpenWAM takes the same four numbers for x, y, z, w.
+QuaternionOrder = Literal["wxyz", "xyzw"]
+_W_FIRST = {"wxyz": [0, 1, 2, 3, 4, 5, 6, 7], "xyzw": [0, 1, 2, 6, 3, 4, 5, 7]}
+
+
+def to_state(arms: ArrayLike, quaternion_order: QuaternionOrder = "wxyz") -> np.ndarray:
+    """xyz in metres, quaternion and gripper of the left arm, then the right [..., 16] as [..., 20].
+
+    An action is the state of the next step.
+    """
+    return two_arms.to_eef20(two_arms.apart(arms)[..., _W_FIRST[quaternion_order]])
+
+
+def to_command(action: ArrayLike, quaternion_order: QuaternionOrder = "wxyz") -> np.ndarray:
+    """The inverse of `to_state`."""
+    arms = two_arms.from_eef20(action)
+    return two_arms.together(arms[..., np.argsort(_W_FIRST[quaternion_order])])

@@ -1,0 +1,140 @@
+"""The episodes and numeric columns of a folder that one reader uses."""
+
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from openwam.errors import DataError, MissingFileError
+from openwam.shared import SharedArray
+from openwam.sources.folder import EXCLUSIONS_FILE, DatasetFolder
+from openwam.sources.hdf5.file import Hdf5File, open_hdf5
+from openwam.sources.hdf5.index import indexed_lengths
+from openwam.sources.source import HEAD_ROWS, Layouts, RowBatch, Rows
+
+_BLOCK_EPISODES = 32
+
+
+class Hdf5Source:
+    head: Rows
+    column_layouts: Layouts
+
+    def __init__(
+        self,
+        folder: DatasetFolder,
+        files: Mapping[int, str],
+        columns: Mapping[str, int | None],
+        clock: str,
+    ) -> None:
+        """
+        Args:
+            files: The name of each episode's file, by its number.
+            columns: The width of each numeric dataset; None takes it from the data.
+            clock: The dataset that has an entry for each step.
+        """
+        self.folder, self._widths = folder, dict(columns)
+        self.key = uuid.uuid4().int  # For caches: the files may differ when next opened.
+        self.numbers = np.array(sorted(files), np.int64)
+        self.names = [files[number] for number in sorted(files)]
+        folder.fetch(self.names)
+        statuses = {name: folder.status(name) or self._absent(name) for name in self.names}
+        self._stamps = np.array([(s.st_size, s.st_mtime_ns) for s in statuses.values()], np.int64)
+
+        def measure(names: Sequence[str]) -> list[int]:
+            lengths = []
+            for name in tqdm(names, f"Indexing {folder.root}", unit=" files", delay=2):
+                with self._opened(folder.path(name)) as file:
+                    lengths.append(len(file.series(clock)))
+            return lengths
+
+        self.lengths = np.array(indexed_lengths(folder.root, clock, statuses, measure), np.int64)
+        self._starts = np.cumsum(self.lengths) - self.lengths
+
+    def use(self, reference: int) -> None:
+        """Prepare to read episodes, whose columns must have the shapes of `reference`'s."""
+        self.head = {name: rows[:HEAD_ROWS].copy() for name, rows in self._read(reference).items()}
+        self.column_layouts = {
+            name: np.dtype((np.float64, rows.shape[1:])) for name, rows in self.head.items()
+        }
+        record, total = np.dtype(list(self.column_layouts.items())), int(self.lengths.sum())
+        try:
+            self._records = SharedArray(total, record)
+        except OSError as error:
+            raise DataError(f"{self.folder.root}: {total} rows do not fit in memory.") from error
+        self._is_loaded = SharedArray(len(self.names), bool)
+
+    def rows(self, episode: int, steps: range) -> dict[str, np.ndarray]:
+        """A private copy of some rows. The first process to need an episode reads it for all."""
+        records = self._records.values[self._starts[episode] :][: self.lengths[episode]]
+        if not self._is_loaded.values[episode]:
+            for name, values in self._read_alike(episode).items():
+                records[name] = values
+            self._is_loaded.values[episode] = True
+        return {name: records[name][steps.start : steps.stop].copy() for name in self._widths}
+
+    def path(self, episode: int) -> str:
+        """The episode's file, which must still be the one that was indexed."""
+        name = self.names[episode]
+        if self.folder.stamp(name) != tuple(self._stamps[episode].tolist()):
+            raise DataError(
+                f"{self.folder.file(name)} has changed since the dataset was built. Build it again."
+            )
+        return f"{self.folder.root}/{name}"
+
+    def open(self, episode: int) -> Any:
+        """A context that gives the episode's `Hdf5File`."""
+        return self._opened(self.path(episode))
+
+    def file_stamps(self, episodes: np.ndarray) -> list[Any]:
+        return [[self.names[at] for at in episodes.tolist()], self._stamps[episodes].tolist()]
+
+    def blocks(self, episodes: np.ndarray) -> list[np.ndarray]:
+        firsts = range(0, len(episodes), _BLOCK_EPISODES)
+        return [episodes[first : first + _BLOCK_EPISODES] for first in firsts]
+
+    def scan(self, block: np.ndarray) -> Iterator[RowBatch]:
+        parts, lengths = [self._read_alike(episode) for episode in block], self.lengths[block]
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in self._widths}
+        steps = np.concatenate([np.arange(length) for length in lengths])
+        yield RowBatch(np.repeat(block, lengths), steps, columns)
+
+    def damaged(self, episode: int, problem: str) -> DataError:
+        return self._with_remedy(f"{self.folder.root}/{self.names[episode]}: {problem}")
+
+    def _absent(self, name: str) -> Any:
+        raise MissingFileError(f"{self.folder.path(name)} is not a file. Complete the download.")
+
+    def _with_remedy(self, problem: object) -> DataError:
+        return DataError(
+            f"{problem} To leave the episode out, list its number in "
+            f'{self.folder.root}/{EXCLUSIONS_FILE}, as {{"episode_indices": [3, 7]}}.'
+        )
+
+    @contextmanager
+    def _opened(self, path: str) -> Iterator[Hdf5File]:
+        try:
+            with open_hdf5(path) as file:
+                yield file
+        except DataError as error:
+            raise self._with_remedy(error) from error
+
+    def _read(self, episode: int) -> dict[str, np.ndarray]:
+        with self.open(episode) as file:
+            rows = {name: file.numbers(name, self.lengths[episode]) for name in self._widths}
+        for name, width in self._widths.items():
+            if width is not None:
+                self._check_shape(episode, name, rows[name], (width,))
+        return {name: values.astype(np.float64) for name, values in rows.items()}
+
+    def _read_alike(self, episode: int) -> dict[str, np.ndarray]:
+        rows = self._read(episode)
+        for name, layout in self.column_layouts.items():
+            self._check_shape(episode, name, rows[name], layout.shape)
+        return rows
+
+    def _check_shape(self, episode: int, name: str, rows: np.ndarray, cell: tuple) -> None:
+        if rows.shape[1:] != cell:
+            raise self.damaged(episode, f"{name!r} has shape {rows.shape}, not {len(rows), *cell}.")
