@@ -41,7 +41,7 @@ class RoboCasa365Dataset(LeRobotBenchmark):
     def _stored_prompt(self, episode: int, rows: Any) -> str:
         if self._source_prefixes is None:
             return super()._stored_prompt(episode, rows)
-        match list(np.atleast_1d(self._root.episodes.frame.get("tasks", {}).get(episode))):
+        match list(np.atleast_1d(self._root.episodes.frame.iloc[episode].get("tasks", ""))):
             case [str(instruction), *_] if instruction.strip():
                 return instruction.strip()
         raise self._source.damaged(episode, "the first of its `tasks` is not an instruction.")

@@ -58,7 +58,8 @@ def draw_jpeg(jpeg: bytes, tile: np.ndarray, is_bgr: bool) -> None:
         tile[:] = Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR)
         return
     if max(shrinks) > 1:
-        cv2.sepFilter2D(pixels, -1, *map(_blur, shrinks), pixels, borderType=cv2.BORDER_REPLICATE)
+        across, down = map(_blur, shrinks)
+        cv2.sepFilter2D(pixels, -1, across, down, pixels, borderType=cv2.BORDER_REPLICATE)
     cv2.resize(pixels, (width, height), tile, interpolation=cv2.INTER_LINEAR)
 
 

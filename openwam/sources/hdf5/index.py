@@ -23,7 +23,7 @@ def indexed_lengths(
     files: dict[str, os.stat_result],
     measure: Callable[[Sequence[str]], list[int]],
 ) -> list[int]:
-    """The steps of `column` in each file. `measure` counts them in those that are new or changed."""
+    """The steps of `column` in each file. `measure` counts them in new or changed files."""
     path = user_cache() / f"hdf5-index-v{FORMAT_VERSION}" / f"{digest([str(root), column])}.json"
     stamps = {name: [s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in files.items()}
 

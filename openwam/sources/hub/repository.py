@@ -180,4 +180,5 @@ class HubRepository:
 
 class _NoBar(tqdm):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords | {"disable": True})
+        keywords["disable"] = True
+        super().__init__(*arguments, **keywords)

@@ -20,7 +20,8 @@ def find_roots(dataset_dir: Any, follow_links: bool) -> list[Path]:
 
 def roots_in(path: Path, follow_links: bool) -> list[Path]:
     """The folder if it is a root, or else those inside it."""
-    folder, roots, level = DatasetFolder(path, follow_links), [], [PurePosixPath()]
+    folder, level = DatasetFolder(path, follow_links), [PurePosixPath()]
+    roots: list[PurePosixPath] = []
     for depth in range(_MAX_ROOT_DEPTH + 1):
         folder.fetch(str(name / INFO_FILE) for name in level if "meta" in folder.subfolders(name))
         found = {name for name in level if folder.has(str(name / INFO_FILE))}
