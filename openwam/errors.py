@@ -3,6 +3,8 @@
 Each takes just a message, so that a DataLoader can raise a worker's error again with its type.
 """
 
+from __future__ import annotations
+
 import difflib
 import warnings
 from collections.abc import Iterable

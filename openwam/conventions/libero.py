@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from openwam.conventions import robosuite
+from openwam.conventions.rotations import AXIS_ANGLE, COLUMNS_6D
 from openwam.conventions.spaces import ARM, Convention, joined
-from openwam.dataloader.utils.rotations import convert_rotation
 
 CONVENTION = Convention(
     "LIBERO",
@@ -26,5 +26,5 @@ to_command = robosuite.arm_command
 def to_state(native: ArrayLike) -> np.ndarray:
     """World xyz in metres, a rotation vector and two finger positions [..., 8] as [..., 10]."""
     xyz, rotation, fingers = np.split(np.asarray(native), [3, 6], axis=-1)
-    rot6d = convert_rotation(rotation, "axis_angle", "rotation_6d")
+    rot6d = AXIS_ANGLE.to(COLUMNS_6D, rotation)
     return joined(xyz, rot6d, robosuite.opening(fingers, _OPEN_METRES))

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from openwam.conventions import robosuite
+from openwam.conventions.rotations import COLUMNS_6D, XYZW
 from openwam.conventions.spaces import ARM, ROT6D, Convention, Space, arm_parts, joined
-from openwam.dataloader.utils.eef import quat_xyzw_to_rot6d
 
 CONVENTION = Convention(
     "RoboCasa365",
@@ -34,8 +34,8 @@ def to_state(native: ArrayLike) -> np.ndarray:
     base_xyz, base_quaternion, xyz, quaternion, fingers = np.split(
         np.asarray(native), [3, 7, 10, 14], axis=-1
     )
-    arm = joined(xyz, quat_xyzw_to_rot6d(quaternion), robosuite.opening(fingers, _OPEN_METRES))
-    return joined(arm, base_xyz, quat_xyzw_to_rot6d(base_quaternion))
+    arm = joined(xyz, XYZW.to(COLUMNS_6D, quaternion), robosuite.opening(fingers, _OPEN_METRES))
+    return joined(arm, base_xyz, XYZW.to(COLUMNS_6D, base_quaternion))
 
 
 def to_action(command: ArrayLike) -> np.ndarray:

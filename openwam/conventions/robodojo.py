@@ -31,7 +31,7 @@ def to_state(arms: ArrayLike, variant: Variant) -> np.ndarray:
 
     An action is the state of the next step.
     """
-    state = two_arms.apart(two_arms.to_eef20(two_arms.apart(arms)))
+    state = two_arms.apart(two_arms.to_eef20(arms))
     state[..., 9] = state[..., 9].clip(0, 1)
     return two_arms.together((state - _SHIFT) @ _TURN if variant == "sim" else state)
 
@@ -40,7 +40,7 @@ def to_command(action: ArrayLike, variant: Variant) -> np.ndarray:
     """The inverse of `to_state`."""
     if variant == "sim":
         action = two_arms.together(two_arms.apart(action) @ _TURN.T + _SHIFT)
-    return two_arms.together(two_arms.from_eef20(action))
+    return two_arms.from_eef20(action)
 
 
 def variant_of(arms: ArrayLike) -> Variant:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from openwam.conventions.rotations import AXIS_ANGLE, COLUMNS_6D
 from openwam.conventions.spaces import arm_parts, joined
-from openwam.dataloader.utils.rotations import convert_rotation
 
 
 def opening(fingers: ArrayLike, open_metres: float) -> np.ndarray:
@@ -19,10 +19,10 @@ def arm_action(command: ArrayLike) -> np.ndarray:
     The command is xyz, a rotation vector, and a gripper that +1 closes.
     """
     xyz, rotation, close = np.split(np.asarray(command), [3, 6], axis=-1)
-    return joined(xyz, convert_rotation(rotation, "axis_angle", "rotation_6d"), -close)
+    return joined(xyz, AXIS_ANGLE.to(COLUMNS_6D, rotation), -close)
 
 
 def arm_command(action: ArrayLike) -> np.ndarray:
     """The inverse of `arm_action`, clipped to the controller's range."""
     xyz, rot6d, gripper, _ = arm_parts(action)
-    return joined(xyz, convert_rotation(rot6d, "rotation_6d", "axis_angle"), -gripper).clip(-1, 1)
+    return joined(xyz, COLUMNS_6D.to(AXIS_ANGLE, rot6d), -gripper).clip(-1, 1)

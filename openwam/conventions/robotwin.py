@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from openwam.conventions import two_arms
+from openwam.conventions.rotations import WXYZ, XYZW
 from openwam.conventions.spaces import TWO_ARMS, VIDEO_PROMPT_PREFIX, Convention
 
 CONVENTION = Convention(
@@ -18,7 +19,7 @@ CONVENTION = Convention(
 
 # RoboTwin writes w first. OpenWAM takes the same four numbers for x, y, z, w.
 QuaternionOrder = Literal["wxyz", "xyzw"]
-_W_FIRST = {"wxyz": [0, 1, 2, 3, 4, 5, 6, 7], "xyzw": [0, 1, 2, 6, 3, 4, 5, 7]}
+_QUATERNIONS = {"wxyz": WXYZ, "xyzw": XYZW}
 
 
 def to_state(arms: ArrayLike, quaternion_order: QuaternionOrder = "wxyz") -> np.ndarray:
@@ -26,10 +27,9 @@ def to_state(arms: ArrayLike, quaternion_order: QuaternionOrder = "wxyz") -> np.
 
     An action is the state of the next step.
     """
-    return two_arms.to_eef20(two_arms.apart(arms)[..., _W_FIRST[quaternion_order]])
+    return two_arms.to_eef20(arms, _QUATERNIONS[quaternion_order])
 
 
 def to_command(action: ArrayLike, quaternion_order: QuaternionOrder = "wxyz") -> np.ndarray:
     """The inverse of `to_state`."""
-    arms = two_arms.from_eef20(action)
-    return two_arms.together(arms[..., np.argsort(_W_FIRST[quaternion_order])])
+    return two_arms.from_eef20(action, _QUATERNIONS[quaternion_order])

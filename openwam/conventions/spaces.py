@@ -1,5 +1,7 @@
 """The terms in which a benchmark is described."""
 
+from __future__ import annotations
+
 from collections.abc import Container
 from dataclasses import dataclass
 

@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from openwam.conventions.rotations import COLUMNS_6D, EXTRINSIC_XYZ, ROWS_6D
 from openwam.conventions.spaces import ARM, Convention, arm_parts, joined
-from openwam.dataloader.utils.eef import euler_xyz_to_rot6d
-from openwam.dataloader.utils.rotations import REPRESENTATIONS, convert_rotation
 
 CONVENTION = Convention(
     "VLABench",
@@ -22,14 +21,13 @@ CANONICAL_POSE_NAMES = ("x", "y", "z", "r00", "r01", "r02", "r10", "r11", "r12")
 def from_native(native: ArrayLike) -> np.ndarray:
     """xyz in metres, extrinsic Euler xyz in radians and a gripper [..., 7] as [..., 10]."""
     xyz, euler, gripper = np.split(np.asarray(native), [3, 6], axis=-1)
-    return joined(xyz, euler_xyz_to_rot6d(euler), gripper)
+    return joined(xyz, EXTRINSIC_XYZ.to(COLUMNS_6D, euler), gripper)
 
 
 def swap_rows_and_columns(arm: ArrayLike) -> np.ndarray:
     """[..., 10] with the matrix's first two rows in place of its first two columns, or back."""
     xyz, rot6d, gripper, _ = arm_parts(arm)
-    form = REPRESENTATIONS["rotation_6d"]
-    return joined(xyz, form.from_matrix(form.to_matrix(rot6d).swapaxes(-1, -2)), gripper)
+    return joined(xyz, ROWS_6D.to(COLUMNS_6D, rot6d), gripper)
 
 
 def to_state(arm: ArrayLike, opposite_grippers: bool = False) -> np.ndarray:
@@ -41,4 +39,4 @@ def to_state(arm: ArrayLike, opposite_grippers: bool = False) -> np.ndarray:
 def to_command(action: ArrayLike) -> np.ndarray:
     """The inverse of `from_native`."""
     xyz, rot6d, gripper, _ = arm_parts(action)
-    return joined(xyz, convert_rotation(rot6d, "rotation_6d", "euler_zyx")[..., ::-1], gripper)
+    return joined(xyz, COLUMNS_6D.to(EXTRINSIC_XYZ, rot6d), gripper)

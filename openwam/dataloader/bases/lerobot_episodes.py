@@ -92,7 +92,7 @@ def split_masks(
     root.locator.locate(selection.episodes[np.isin(splits, [split, TRAIN])])
     skip = settings.skip_missing_episodes
     checked = selection.episodes[np.isin(splits, [split, TRAIN] if skip else [split])]
-    lost = _incomplete(root, checked, cameras if skip or settings.check_video_files else [], skip)
+    lost = incomplete(root, checked, cameras if skip or settings.check_video_files else [], skip)
     splits[np.isin(selection.episodes, lost)] = ""
     return splits == split, splits == TRAIN
 
@@ -152,7 +152,7 @@ def cut_to_hours(
         splits[train[~is_kept]] = ""
 
 
-def _incomplete(
+def incomplete(
     root: LeRobotRoot, episodes: np.ndarray, cameras: Sequence[Camera], skip: bool
 ) -> list[int]:
     """The episodes that lack a file. Unless they are to be skipped, any is an error."""

@@ -31,11 +31,14 @@ class TaskTexts:
                 raise DataError(f"{path}: {key} {self._numbers[at]} has two texts. Keep one.")
 
     def __getitem__(self, number: int) -> str:
+        return self.verbatim(number).strip()
+
+    def verbatim(self, number: int) -> str:
         at = self._numbers.searchsorted(number)
         if at == len(self._numbers) or self._numbers[at] != number:
             raise UnknownTaskError(f"{self._path} has no {self._key} {number}. Add its text.")
-        text = (self._texts[self._rows[at]].as_py() or "").strip()
-        if not text:
+        text = self._texts[self._rows[at]].as_py() or ""
+        if not text.strip():
             raise DataError(f"{self._path}: the text of {self._key} {number} is blank. Write one.")
         return text
 
