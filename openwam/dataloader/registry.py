@@ -6,12 +6,25 @@ from typing import Any, TypeVar
 from openwam.config import choose, load_config, plain
 from openwam.dataloader.bases import BaseDataset
 from openwam.dataloader.lerobot import LeRobotReader
+from openwam.dataloader.libero import LiberoDataset
 from openwam.dataloader.mixture import MixtureDataset
+from openwam.dataloader.robocasa365 import RoboCasa365Dataset
+from openwam.dataloader.robodojo import RoboDojoDataset
+from openwam.dataloader.robotwin import RoboTwinDataset
+from openwam.dataloader.vlabench import VLABenchDataset
 from openwam.errors import ConfigError, ReaderError, listing
 
 Reader = TypeVar("Reader", bound=type)
 
-DATASET_REGISTRY: dict[str, Any] = {"lerobot": LeRobotReader, "mixture": MixtureDataset}
+DATASET_REGISTRY: dict[str, Any] = {
+    "lerobot": LeRobotReader,
+    "libero": LiberoDataset,
+    "mixture": MixtureDataset,
+    "robocasa365": RoboCasa365Dataset,
+    "robodojo": RoboDojoDataset,
+    "robotwin": RoboTwinDataset,
+    "vlabench": VLABenchDataset,
+}
 
 
 def register_dataset(name: str) -> Callable[[Reader], Reader]:
