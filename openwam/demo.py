@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from openwam.convert.lerobot_writer import Episode
+from openwam.convert.episode import Episode
 
 FPS = 20
 CAMERAS = [f"observation.images.{name}" for name in ("top", "wrist", "target")]

@@ -1,143 +1,212 @@
-"""Write a LeRobot v3.0 dataset, one data file and one video for each camera and episode."""
+"""Write a LeRobot dataset.
 
-import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from fractions import Fraction
+Each episode is first staged on its own, in any order and on any worker. Only then are the episodes
+numbered and laid out, so the result does not depend on who did what, or on interruptions.
+"""
+
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
+from shutil import rmtree
 from typing import Any
 
-import av
-import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+from tqdm import tqdm
 
-from openwam.errors import ConfigError, DataError
+from openwam.convert.assembly import assemble
+from openwam.convert.episode import Episode, Output, Recording
+from openwam.convert.metadata import write_json
+from openwam.convert.staging import FORMAT_VERSION, Staged, read_staged, stage
+from openwam.errors import ConfigError, DataError, listing
+from openwam.executors import Executor, Failure, InProcess
 from openwam.files import published_whole
+from openwam.stats.store import digest
 
-_FILES_PER_CHUNK = 1000
-_DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
-_VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
+RECORD_FILE = "meta/openwam_conversion.json"
+RECORD_VERSION = 1
+WORK_FOLDER = "openwam-unfinished"
+_PARTS = ("data", "videos", "meta")  # In this order: without `meta`, a folder is no dataset.
 
 
 @dataclass(frozen=True)
-class Episode:
-    task: str
-    columns: Mapping[str, np.ndarray]  # Each [steps, D].
-    videos: Mapping[str, Iterable[np.ndarray]]  # For each camera, uint8 RGB frames [H, W, 3].
+class Report:
+    episodes: int
+    rows: int
+    resumed: int  # Episodes that an earlier run had converted.
+    skipped: dict[str, str]  # The cause, by the recording's name.
+
+
+def convert(
+    target: Path,
+    recordings: Sequence[Recording],
+    read: Callable[[Recording], Episode],
+    output: Output,
+    executor: Executor | None = None,
+    skip_bad: bool = False,
+) -> Report:
+    """Write one episode for each recording to `target`. Call it again to resume.
+
+    Args:
+        target: A new or empty folder, or one that an unfinished call left.
+        read: Runs in the workers, and must pickle.
+        executor: By default, this process does the work.
+        skip_bad: Finish without the recordings that fail. Otherwise they are named in a
+            DataError once all have been tried, and `target` stays unfinished.
+    """
+    executor, target = executor or InProcess(), target.expanduser().absolute()
+    names = Counter(recording.name for recording in recordings)
+    if not names or max(names.values()) > 1:
+        repeated = listing(name for name, count in names.items() if count > 1)
+        raise ConfigError(f"There must be recordings, each named once. Repeated: {repeated}.")
+    settings = {
+        "fps": output.fps,
+        "format": output.format,
+        "encoding": asdict(output.encoding),
+        "robot_type": output.robot_type,
+        "options": output.options,
+    }
+    with _work_folder(target) as work:
+        recipe = digest([FORMAT_VERSION, settings])
+        jobs = [(one, work / digest([recipe, one.name, one.version])[:32]) for one in recordings]
+        failures, resumed = _stage_all(jobs, partial(_stage, read, output), executor)
+        staged = {one.name: read_staged(path) for one, path in jobs if one.name not in failures}
+        failures |= _odd_ones(staged)
+        kept = [recording for recording in recordings if recording.name not in failures]
+        if failures and not (skip_bad and kept):
+            causes = "".join(f"\n  {name}: {failures[name]}" for name in names if name in failures)
+            remedy = (
+                f"The other {len(kept)} are kept in {work}. Repair or remove those above and run "
+                "the same command again, or add --skip-bad to finish without them."
+            )
+            raise DataError(
+                f"{len(failures)} of {len(names)} episodes failed, so {target} is not a dataset "
+                f"yet:{causes}" + (f"\n{remedy}" if kept else "")
+            )
+        root = work / f".{uuid.uuid4().hex}.partial"
+        info = assemble(root, [staged[one.name] for one in kept], kept, output, executor)
+        skipped = {name: failures[name] for name in names if name in failures}
+        sources = {"episodes": [recording.name for recording in kept], "skipped": skipped}
+        write_json(root / RECORD_FILE, {"format_version": RECORD_VERSION} | settings | sources)
+        for part in filter(Path.exists, (root / name for name in _PARTS)):
+            part.rename(target / part.name)
+    rmtree(work)
+    return Report(len(kept), info["total_frames"], resumed, skipped)
 
 
 def write_lerobot(
-    target: Path, episodes: Iterable[Episode], fps: float, robot_type: str | None = None
+    target: Path,
+    episodes: Iterable[Episode],
+    fps: float,
+    robot_type: str | None = None,
+    **output: Any,
 ) -> None:
-    """Write to `target`, which must be new or empty. It appears only once it is whole."""
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise ConfigError(f"{target} already exists. Choose a new folder.")
+    """Write episodes as they come, in this process. A failure leaves nothing.
+
+    `output` takes the other fields of `Output`.
+    """
+    _require_empty(target)
+    description = Output(fps, robot_type=robot_type, **output)
     target.absolute().parent.mkdir(parents=True, exist_ok=True)
     with published_whole(target.absolute()) as root:
-        writer = _Writer(root, fps)
-        for episode in episodes:
-            writer.add(episode)
-        writer.finish(robot_type)
+        work, staged = root / WORK_FOLDER, {}
+        work.mkdir(parents=True)
+        for number, episode in enumerate(episodes):
+            try:
+                stage(episode, work / str(number), description)
+            except DataError as error:
+                raise DataError(f"Episode {number}: {error}") from error
+            staged[f"episode {number}"] = read_staged(work / str(number))
+        if not staged:
+            raise DataError("There are no episodes to write.")
+        for name, cause in _odd_ones(staged).items():
+            raise DataError(f"{name.capitalize()}: {cause}")
+        recordings = [Recording(name, "") for name in staged]
+        assemble(root, list(staged.values()), recordings, description, InProcess())
+        rmtree(work)
 
 
-class _Writer:
-    def __init__(self, root: Path, fps: float) -> None:
-        self._root, self._fps = root, fps
-        self._records: list[dict[str, Any]] = []
-        self._tasks: dict[str, int] = {}
-        self._features: dict[str, Any] = {}
-        self._rows = 0
+def _require_empty(target: Path) -> None:
+    if target.exists() and not (
+        target.is_dir() and {path.name for path in target.iterdir()} <= {"lost+found"}
+    ):
+        raise ConfigError(f"{target} already exists. Choose a new folder.")
 
-    def add(self, episode: Episode) -> None:
-        number, length = len(self._records), len(next(iter(episode.columns.values())))
-        chunk, file = divmod(number, _FILES_PER_CHUNK)
-        pointers = {"chunk_index": chunk, "file_index": file}
-        record = {
-            "episode_index": number,
-            "tasks": [episode.task],
-            "length": length,
-            "dataset_from_index": self._rows,
-            "dataset_to_index": self._rows + length,
-            "meta/episodes/chunk_index": 0,
-            "meta/episodes/file_index": 0,
-        } | {f"data/{key}": value for key, value in pointers.items()}
-        features = self._write_rows(self._path(_DATA_PATH.format(**pointers)), episode, length)
-        for camera, frames in episode.videos.items():
-            path = self._path(_VIDEO_PATH.format(video_key=camera, **pointers))
-            features[camera] = self._write_video(path, frames, length)
-            span = pointers | {"from_timestamp": 0.0, "to_timestamp": length / self._fps}
-            record |= {f"videos/{camera}/{key}": value for key, value in span.items()}
-        if self._records and features != self._features:
-            raise DataError(f"Episode {number} has other columns, cameras or sizes than episode 0.")
-        self._features = features
-        self._records.append(record)
-        self._rows += length
 
-    def finish(self, robot_type: str | None) -> None:
-        episodes = pa.Table.from_pylist(self._records)
-        pq.write_table(episodes, self._path("meta/episodes/chunk-000/file-000.parquet"))
-        texts = pd.Index(list(self._tasks), name="task")
-        tasks = pd.DataFrame({"task_index": list(self._tasks.values())}, index=texts)
-        tasks.to_parquet(self._path("meta/tasks.parquet"))
-        info = {
-            "codebase_version": "v3.0",
-            "robot_type": robot_type,
-            "fps": self._fps,
-            "total_episodes": len(self._records),
-            "total_frames": self._rows,
-            "total_tasks": len(self._tasks),
-            "chunks_size": _FILES_PER_CHUNK,
-            "splits": {"train": f"0:{len(self._records)}"},
-            "data_path": _DATA_PATH,
-            "video_path": _VIDEO_PATH,
-            "features": self._features,
-        }
-        self._path("meta/info.json").write_text(json.dumps(info, indent=2), encoding="utf-8")
+@contextmanager
+def _work_folder(target: Path) -> Iterator[Path]:
+    """It is inside the target, which may be a disk of its own."""
+    work = target / WORK_FOLDER
+    if not work.is_dir():
+        _require_empty(target)
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(work / "lock").acquire(timeout=2)  # A killed run's workers take a moment.
+    except Timeout:
+        raise ConfigError(f"Another conversion is writing to {target}. Wait for it.") from None
+    with lock:
+        if (target / "meta").exists():
+            raise ConfigError(f"{target} is already finished. Delete {work}, which was left over.")
+        for leftover in (*work.glob(".*.partial"), *(target / name for name in _PARTS)):
+            rmtree(leftover, ignore_errors=True)
+        yield work
 
-    def _path(self, name: str) -> Path:
-        path = self._root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
 
-    def _write_rows(self, path: Path, episode: Episode, length: int) -> dict[str, Any]:
-        steps = np.arange(length)
-        columns = {
-            **episode.columns,
-            "timestamp": (steps / self._fps).astype(np.float32),
-            "frame_index": steps,
-            "episode_index": np.full(length, len(self._records)),
-            "index": self._rows + steps,
-            "task_index": np.full(length, self._tasks.setdefault(episode.task, len(self._tasks))),
-        }
-        arrays, features = {}, {}
-        for name, values in columns.items():
-            width = values[0].size
-            flat = pa.array(values.ravel())
-            arrays[name] = pa.FixedSizeListArray.from_arrays(flat, width) if width > 1 else flat
-            features[name] = {"dtype": values.dtype.name, "shape": [width], "names": None}
-        pq.write_table(pa.table(arrays), path)
-        return features
+def _stage(
+    read: Callable[[Recording], Episode], output: Output, job: tuple[Recording, Path]
+) -> None:
+    recording, folder = job
+    if not folder.parent.is_dir():
+        raise ConfigError(f"its worker cannot see {folder.parent}. All nodes must share it.")
+    if not folder.exists():  # Its worker may have died between finishing and saying so.
+        stage(read(recording), folder, output)
 
-    def _write_video(self, path: Path, frames: Iterable[np.ndarray], length: int) -> dict[str, Any]:
-        with av.open(str(path), "w") as container:
-            rate = Fraction(self._fps).limit_denominator(1001)
-            stream = container.add_stream("libx264", rate, options={"crf": "18", "g": "2"})
-            stream.pix_fmt, count = "yuv420p", 0
-            for count, frame in enumerate(frames, start=1):
-                if count == 1:
-                    stream.height, stream.width = frame.shape[:2]
-                container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
-            if count != length:
-                raise DataError(
-                    f"Episode {len(self._records)} has {length} rows but {count} frames."
-                )
-            container.mux(stream.encode())
-            details = {"video.codec": "h264", "video.pix_fmt": "yuv420p", "video.fps": self._fps}
-            return {
-                "dtype": "video",
-                "shape": [stream.height, stream.width, 3],
-                "names": ["height", "width", "channels"],
-                "info": details | {"video.is_depth_map": False},
-            }
+
+def _stage_all(
+    jobs: Sequence[tuple[Recording, Path]],
+    function: Callable[[tuple[Recording, Path]], None],
+    executor: Executor,
+) -> tuple[dict[str, str], int]:
+    """The cause of each failure, and how many episodes were staged before."""
+    todo = [(recording, folder) for recording, folder in jobs if not folder.exists()]
+    failures, resumed = {}, len(jobs) - len(todo)
+    with tqdm(
+        total=len(jobs), initial=resumed, desc="Converting", unit=" episodes", delay=1
+    ) as bar:
+        for (recording, _), result in zip(todo, executor.map(function, todo), strict=True):
+            if isinstance(result, Failure):
+                failures[recording.name] = result.cause
+                bar.set_postfix(failed=len(failures), refresh=False)
+            bar.update()
+    return failures, resumed
+
+
+def _odd_ones(staged: Mapping[str, Staged]) -> dict[str, str]:
+    """The episodes whose robot, columns or cameras are not those of most, with the difference."""
+    kinds = Counter(episode.kind for episode in staged.values())
+    if len(kinds) < 2:
+        return {}
+    [(usual, _)] = kinds.most_common(1)
+    model = next(name for name, episode in staged.items() if episode.kind == usual)
+    expected, odd = _traits(staged[model]), {}
+    for name, episode in staged.items():
+        if episode.kind != usual:
+            found = _traits(episode)
+            key = next(key for key in expected | found if expected.get(key) != found.get(key))
+            odd[name] = (
+                f"{key} is {found.get(key, 'absent')!s:.200}, but in {model} it is "
+                f"{expected.get(key, 'absent')!s:.200}. Convert each kind to a dataset of its own."
+            )
+    return odd
+
+
+def _traits(episode: Staged) -> dict[str, Any]:
+    description = episode.description()
+    traits = {"the robot": description["robot_type"]}
+    for name, feature in description["features"].items():
+        traits[repr(name)] = f"{feature['dtype']} {feature['shape']}"
+        traits |= {f"{key!r} of {name!r}": value for key, value in feature.items()}
+    return traits | {f"the type of {cells.name!r}": cells.type for cells in episode.rows().schema}

@@ -1,0 +1,40 @@
+"""Run one function over many items, on local processes or on a Ray cluster."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+from openwam.errors import ConfigError
+from openwam.executors.base import Executor, Failure, InProcess
+from openwam.executors.local import LocalProcesses
+
+__all__ = ["Executor", "Failure", "InProcess", "LocalProcesses", "open_executor"]
+
+
+@contextmanager
+def open_executor(
+    name: str | None = None, workers: int | None = None, ray_address: str | None = None
+) -> Iterator[Executor]:
+    """The executor that the command line's options describe.
+
+    Args:
+        name: "local" or "ray". By default "ray" if there is an address, else "local".
+        workers: How many items run at once: by default one for each core; 0 for this process.
+        ray_address: A running cluster. Without it, Ray is started on this machine.
+    """
+    name = name or ("ray" if ray_address else "local")
+    if name not in ("local", "ray"):
+        raise ConfigError(f"The executor is local or ray, not {name!r}.")
+    if name == "local":
+        if ray_address:
+            raise ConfigError("--ray-address needs --executor ray, not local.")
+        yield InProcess() if workers == 0 else LocalProcesses(workers)
+        return
+    if workers == 0:
+        raise ConfigError("--workers 0 means this process alone, so it cannot go with Ray.")
+    if not find_spec("ray"):
+        raise ConfigError("--executor ray needs Ray: pip install 'openwam-data[ray]'")
+    from openwam.executors.ray_cluster import connected
+
+    with connected(ray_address, workers) as cluster:
+        yield cluster
