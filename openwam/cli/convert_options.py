@@ -21,6 +21,9 @@ Format = Annotated[
 SkipBad = Annotated[
     bool, typer.Option("--skip-bad", help="Finish without the episodes that cannot be converted.")
 ]
+FollowLinks = Annotated[
+    bool, typer.Option("--follow-links", help="Follow links that lead out of SRC.")
+]
 Cameras = Annotated[
     list[str] | None,
     typer.Option("--camera", help="A camera to keep. Repeat it, or separate names with commas."),

@@ -6,22 +6,23 @@ from typing import Annotated
 import typer
 
 from openwam.cli.arguments import Config, Modules, Overrides, read_settings
+from openwam.cli.work_options import ExecutorName, RayAddress, Workers
 from openwam.errors import DataError, EmptySplitError, listing
+from openwam.executors import open_executor
 
 
 def prepare(
     config: Config,
     overrides: Overrides = None,
     modules: Modules = None,
-    workers: Annotated[
-        int | None, typer.Option(min=0, help="Processes. By default, one for each core.")
-    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the size.")] = False,
+    executor: ExecutorName = None,
+    workers: Workers = None,
+    ray_address: RayAddress = None,
 ) -> None:
     """Decode the training and validation frames into frame_cache_dir. Run it again to resume."""
     import warnings
 
-    import torch
     from tqdm import tqdm
 
     from openwam.dataloader.cache_budget import GIGABYTE
@@ -40,13 +41,15 @@ def prepare(
     print(f"{len(job)} episodes take {total}: {missing} to write, {free} to spare.", flush=True)
     if dry_run:
         return
-    outcomes, failures = job.run(torch.get_num_threads() if workers is None else workers), 0
-    with tqdm(total=job.total_bytes, unit="B", unit_scale=True) as progress:
-        for outcome in outcomes:
-            progress.update(outcome.nbytes)
-            if outcome.error:
-                failures += 1
-                progress.write(f"Failed: {outcome.error}")
+    failures = 0
+    with open_executor(executor, workers, ray_address) as pool:
+        outcomes = job.run(pool)
+        with tqdm(total=job.total_bytes, unit="B", unit_scale=True) as progress:
+            for outcome in outcomes:
+                progress.update(outcome.nbytes)
+                if outcome.error:
+                    failures += 1
+                    progress.write(f"Failed: {outcome.error}")
     if failures:
         raise DataError(f"{failures} of {len(job)} episodes failed. The others are prepared.")
     print(f"Frames: {listing(job.folders)}")

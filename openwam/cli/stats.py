@@ -1,16 +1,30 @@
 """`openwam stats`."""
 
 import os
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any
 
 from openwam.cli.arguments import Config, Modules, Overrides, read_settings
+from openwam.cli.work_options import ExecutorName, RayAddress, Workers
 from openwam.errors import ConfigError
+from openwam.executors import open_executor
+from openwam.executors.base import ambient_executor
 
 
-def stats(config: Config, overrides: Overrides = None, modules: Modules = None) -> None:
+def stats(
+    config: Config,
+    overrides: Overrides = None,
+    modules: Modules = None,
+    executor: ExecutorName = None,
+    workers: Workers = None,
+    ray_address: RayAddress = None,
+) -> None:
     """Compute the normalization statistics of the training rows, unless they are current."""
-    _report(read_settings(config, overrides, modules))
+    settings, context = read_settings(config, overrides, modules), copy_context()
+    with open_executor(executor, workers, ray_address) as pool:
+        context.run(ambient_executor.set, pool)
+        context.run(_report, settings)
 
 
 def _report(settings: dict[str, Any]) -> None:

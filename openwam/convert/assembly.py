@@ -58,7 +58,7 @@ def assemble(
                 totals[name] = statistics.merged(totals[name], block) if name in totals else block
 
     add_quantiles(totals, episodes)
-    write_json(root / "meta/stats.json", statistics.to_json(totals))
+    write_json(root / "meta/stats.json", {k: statistics.to_json(v) for k, v in totals.items()})
     write_tasks(root, tasks, output.format)
     if output.finish:
         info |= output.finish(root, recordings)

@@ -82,7 +82,7 @@ def write_data(
             cameras = episode.description()["statistics"]
             results.append(
                 {name: statistics.of_rows(values) for name, values in arrays.items()}
-                | {name: statistics.from_json(block) for name, block in cameras.items()}
+                | {name: statistics.from_json(block) for name, block in cameras.items() if block}
             )
             first_row += episode.length
     return results

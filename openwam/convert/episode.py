@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from openwam.convert.encoding import Encoding
+from openwam.convert.layout import DATA_PATHS
+from openwam.errors import ConfigError, listing
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Output:
 
     fps: float
     format: Literal["v3.0", "v2.1"] = "v3.0"
-    encoding: Encoding = field(default_factory=Encoding)
+    encoding: Encoding | None = None  # Of the videos that are given as frames.
     robot_type: str | None = None
     tasks: Sequence[str] = ()  # Texts that take the first task numbers, used or not.
     # The converter's name and options, as JSON values. Work done under others is not resumed.
@@ -70,3 +72,9 @@ class Output:
     # Called with the new folder and the recordings in it, in order, to add files to `meta`.
     # What it returns is added to info.json.
     finish: Callable[[Path, Sequence[Recording]], Mapping[str, Any]] | None = None
+
+    def __post_init__(self) -> None:
+        if not 0.001 <= self.fps <= 100_000:
+            raise ConfigError(f"The frame rate is {self.fps:g}, but must be 0.001 to 100,000.")
+        if self.format not in DATA_PATHS:
+            raise ConfigError(f"The format is {self.format!r}. Valid: {listing(DATA_PATHS)}.")

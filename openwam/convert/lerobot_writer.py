@@ -65,7 +65,7 @@ def convert(
     settings = {
         "fps": output.fps,
         "format": output.format,
-        "encoding": asdict(output.encoding),
+        "encoding": output.encoding and asdict(output.encoding),
         "robot_type": output.robot_type,
         "options": output.options,
     }

@@ -23,7 +23,7 @@ def describe(episodes: Sequence[Staged], task_count: int, output: Output) -> dic
     features, fps = description["features"], output.fps if output.fps % 1 else int(output.fps)
     for camera, clip in clips.items():
         given = features[camera].get("info") or {}
-        defaults = {"video.channels": 3, "video.is_depth_map": False, "has_audio": False}
+        defaults = {"video.is_depth_map": False, "has_audio": False}
         features[camera]["info"] = defaults | given | clip.info | {"video.fps": fps}
     clock = {CLOCK: "float64"} if any(episode.has_own_clock for episode in episodes) else {}
     for name, dtype in (clock | BOOKKEEPING).items():
@@ -93,7 +93,7 @@ class EpisodeTableWriter:
                 key = {"episode_index": number}
                 record = key | self._details[number] | {"length": length}
                 _append_lines(self._root / "meta/episodes.jsonl", [record])
-                record = key | {"stats": statistics.to_json(block)}
+                record = key | {"stats": {k: statistics.to_json(v) for k, v in block.items()}}
                 _append_lines(self._root / "meta/episodes_stats.jsonl", [record])
             return
         ends, place = job.first_row + np.cumsum(lengths), layout.pointers(job.number)

@@ -2,7 +2,8 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+import sys
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
 from openwam.convert import statistics
-from openwam.convert.encoding import encode
+from openwam.convert.encoding import Encoding, encode
 from openwam.convert.episode import CopiedVideo, Episode, Frames, Output, StoredVideo
 from openwam.errors import DataError, listing
 from openwam.files import published_whole
@@ -29,7 +30,7 @@ BOOKKEEPING = {
 }
 CLOCK = "source_timestamp"
 _ROWS, _RECORD = "rows.arrow", "episode.json"
-_SAMPLED_KEYFRAMES, _SAMPLED_SIDE = 4, 96
+_AXES = ("height", "width", "channels")
 _CLOCK_TOLERANCE_SECONDS = 1e-4  # lerobot's.
 
 
@@ -70,6 +71,7 @@ class Staged:
 def read_staged(folder: Path) -> Staged:
     record = json.loads((folder / _RECORD).read_bytes())
     clips = {camera: Clip(**clip) for camera, clip in record.pop("clips").items()}
+    record["tasks"] = list(map(sys.intern, record["tasks"]))  # Millions, mostly repeated.
     return Staged(folder, clips=clips, **record)
 
 
@@ -88,11 +90,12 @@ def stage(episode: Episode, folder: Path, output: Output) -> None:
                 )
             except (DataError, av.FFmpegError) as error:
                 raise DataError(f"camera {camera!r}: {error}") from error
+            if episode.features.get(camera, {}).get("info", {}).get("has_audio"):
+                clips[camera] = replace(clips[camera], joins=None)  # Joining keeps only pictures.
             if samples:
-                pictures |= statistics.to_json({camera: statistics.of_pictures(samples)})
-            shape = [clips[camera].info[f"video.{side}"] for side in ("height", "width")]
-            names = ["height", "width", "channels"]
-            features[camera] = {"dtype": "video", "shape": [*shape, 3], "names": names}
+                pictures[camera] = statistics.to_json(statistics.of_pictures(samples))
+            shape = [clips[camera].info[f"video.{side}"] for side in _AXES]
+            features[camera] = {"dtype": "video", "shape": shape, "names": _AXES}
         for name, additions in episode.features.items():
             features[name] |= additions
 
@@ -169,7 +172,7 @@ def _stage_video(
     elif isinstance(video, CopiedVideo):
         video.write(path, output.fps)
         lead = video.lead
-    elif (count := encode(path, video, output.fps, output.encoding)) != length:
+    elif (count := encode(path, video, output.fps, output.encoding or Encoding())) != length:
         raise DataError(f"it has {length} rows but {count} frames.")
 
     with VideoFile(str(path)) as file:
@@ -185,14 +188,14 @@ def _stage_video(
         keyframes = lead + np.flatnonzero(is_key[lead : lead + length])
         if not len(keyframes):
             keyframes = np.array([index.groups([lead])[0][0]])
-        picks = np.linspace(0, len(keyframes) - 1, _SAMPLED_KEYFRAMES if sample else 1)
-        frames = np.unique(keyframes[picks.astype(int)]).tolist()
+        frames = statistics.spread(keyframes if sample else keyframes[:1])
         pictures = [picture for _, picture in file.decode(frames)]
 
     first = pictures[0]
     info = {
         "video.height": first.height,
         "video.width": first.width,
+        "video.channels": 1 if first.format.name.startswith("gray") else 3,
         "video.codec": av.Codec(index.format.decoder).canonical_name,
         "video.pix_fmt": first.format.name,
     }
@@ -209,6 +212,6 @@ def _stage_video(
 
 
 def _thumbnail(picture: av.VideoFrame) -> np.ndarray:
-    tile = np.empty((min(picture.height, _SAMPLED_SIDE), min(picture.width, _SAMPLED_SIDE), 3), "B")
+    tile = np.empty(statistics.THUMBNAIL_SHAPE, np.uint8)
     draw_frame(picture, tile)
     return tile

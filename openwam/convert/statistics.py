@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 FIELDS = ("min", "max", "mean", "std", "count")
+THUMBNAIL_SHAPE = (96, 96, 3)
+_SAMPLED_FRAMES = 4
 
 Statistics = dict[str, np.ndarray]  # One array for each of FIELDS.
 
@@ -21,6 +23,11 @@ def of_rows(values: np.ndarray) -> Statistics:
             "std": values.std(axis=0, dtype=np.float64),
             "count": np.array([len(values)]),
         }
+
+
+def spread(frames: np.ndarray) -> list[int]:
+    """The few frames that stand for an episode."""
+    return np.unique(frames[np.linspace(0, len(frames) - 1, _SAMPLED_FRAMES).astype(int)]).tolist()
 
 
 def of_pictures(pictures: Sequence[np.ndarray]) -> Statistics:
@@ -49,8 +56,5 @@ def from_json(block: Mapping[str, Any]) -> Statistics:
     return {name: np.array(block[name], int if name == "count" else float) for name in FIELDS}
 
 
-def to_json(blocks: Mapping[str, Statistics]) -> dict[str, dict[str, Any]]:
-    return {
-        feature: {name: values.tolist() for name, values in block.items()}
-        for feature, block in blocks.items()
-    }
+def to_json(block: Statistics) -> dict[str, Any]:
+    return {name: values.tolist() for name, values in block.items()}

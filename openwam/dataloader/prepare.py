@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from torch.utils.data import DataLoader, Dataset
 
 from openwam.dataloader.cache_budget import GIGABYTE
 from openwam.dataloader.frame_cache import FrameCache
 from openwam.dataloader.tree import frame_caches
 from openwam.dataloader.windows import locate
-from openwam.errors import ConfigError, DatasetError
+from openwam.errors import ConfigError
+from openwam.executors import Executor, Failure
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Outcome:
     error: str | None
 
 
-class Preparation(Dataset):
-    """The episodes of `datasets`, each of which is prepared by reading it."""
+class Preparation:
+    """The episodes of `datasets`."""
 
     def __init__(self, datasets: Sequence[Any]) -> None:
         self._caches: list[FrameCache] = [c for dataset in datasets for c in frame_caches(dataset)]
@@ -43,19 +43,25 @@ class Preparation(Dataset):
     def __len__(self) -> int:
         return len(self._sizes)
 
-    def __getitem__(self, index: int) -> Outcome:
-        part, entry = locate(self._bounds, index)
-        try:
-            self._caches[part].prepare(entry)
-        except (DatasetError, OSError) as error:
-            return Outcome(int(self._sizes[index]), str(error))
-        return Outcome(int(self._sizes[index]), None)
-
-    def run(self, workers: int) -> Iterator[Outcome]:
+    def run(self, executor: Executor) -> Iterator[Outcome]:
         if self.missing_bytes > self.free_bytes:
             raise ConfigError(
                 f"The frames need {self.missing_bytes / GIGABYTE:.1f} GB more, but the disk can "
                 f"spare {self.free_bytes / GIGABYTE:.1f} GB. Choose another `frame_cache_dir` or a "
                 'smaller canvas, or train with shuffle="block", which needs no disk.'
             )
-        return iter(DataLoader(self, batch_size=None, num_workers=min(workers, len(self))))
+        failures = executor.map(self._prepare, range(len(self)))
+        return map(self._outcome, range(len(self)), failures)
+
+    def _prepare(self, index: int) -> None:
+        part, entry = locate(self._bounds, index)
+        self._caches[part].prepare(entry)
+
+    def _outcome(self, index: int, failure: Failure | None) -> Outcome:
+        part, entry = locate(self._bounds, index)
+        cache = self._caches[part]
+        where = cache._canvas.where(int(cache._episodes[entry]))
+        error = failure and (
+            failure.cause if where in failure.cause else f"{where}: {failure.cause}"
+        )
+        return Outcome(int(self._sizes[index]), error or None)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 
 from openwam.errors import ConfigError
 from openwam.executors.base import Executor, Failure, InProcess
 from openwam.executors.local import LocalProcesses
+from openwam.extras import import_extra
 
 __all__ = ["Executor", "Failure", "InProcess", "LocalProcesses", "open_executor"]
 
@@ -32,8 +32,7 @@ def open_executor(
         return
     if workers == 0:
         raise ConfigError("--workers 0 means this process alone, so it cannot go with Ray.")
-    if not find_spec("ray"):
-        raise ConfigError("--executor ray needs Ray: pip install 'openwam-data[ray]'")
+    import_extra("ray", "ray")
     from openwam.executors.ray_cluster import connected
 
     with connected(ray_address, workers) as cluster:

@@ -1,6 +1,7 @@
 """What every executor offers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -35,6 +36,10 @@ class Executor(Protocol):
         An item whose worker dies is run again, so `function` must be safe to repeat. It is sent
         to each worker once; it, the items and the results must pickle.
         """
+
+
+# For work that starts deep inside a reader's constructor: its statistics.
+ambient_executor: ContextVar[Executor | None] = ContextVar("ambient_executor", default=None)
 
 
 class InProcess:
