@@ -5,6 +5,7 @@ import warnings
 
 import typer
 
+from openwam.cli.convert import convert
 from openwam.cli.demo import demo
 from openwam.cli.prepare import prepare
 from openwam.cli.stats import stats
@@ -19,6 +20,7 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(stats)
 app.command()(prepare)
+app.add_typer(convert, name="convert")
 
 
 def main() -> None:
