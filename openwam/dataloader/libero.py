@@ -37,17 +37,18 @@ class LiberoDataset(LeRobotBenchmark):
     @cached_property
     def _stores_opening(self) -> bool:
         """Whether the gripper is 0 closed and 1 open, where the controller has +1 and -1."""
-        gripper = self._source.head["action"][:, -1]
-        has_own_camera_name = "observation.images.wrist_image" in self._color_cameras
-        return bool(
-            self.release == "native"
-            and gripper.min() >= 0
-            and (has_own_camera_name or gripper.min() == 0)
-        )
+        if self.release == "openwam":
+            return False
+        episodes = np.union1d(self._training.episodes, self._selection.episodes)
+        for block in self._source.blocks(episodes[self._root.locator.first_row[episodes] >= 0]):
+            for batch in self._source.scan(block):
+                if (lowest := np.nanmin(batch.columns["action"][:, -1], initial=1)) < 1:
+                    return bool(lowest >= 0)
+        return True  # Episodes begin open, so a gripper that is always 1 is open.
 
     def _check_rows(self, rows: Rows) -> None:
         if self._stores_opening:
-            problem = "a negative gripper, where the first episode has 0 to 1,"
+            problem = "a negative gripper, where the first episodes have 0 to 1,"
             require(~(rows["action"][:, -1] < 0), "action", problem)
 
     def _raw_actions(self, rows: Rows) -> np.ndarray:

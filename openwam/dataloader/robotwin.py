@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import PositiveInt
 
 from openwam.config import one_of
 from openwam.conventions import robotwin
@@ -32,6 +33,8 @@ class RoboTwinSettings(TaskSettings):
     """The clean episodes of each task, the randomized ones, or both."""
     quaternion_order: Annotated[robotwin.QuaternionOrder, one_of(robotwin.QuaternionOrder)] = "wxyz"
     """RoboTwin writes wxyz. OpenWAM's checkpoints were trained on those numbers read as xyzw."""
+    instructions_per_episode: PositiveInt | None = None
+    """Draw prompts from only so many of an episode's instructions. By default, from all."""
 
     def layout(self) -> TaskLayout:
         variants = list(_LEROBOT_ROOTS) if self.variant == "both" else [self.variant]
@@ -43,7 +46,11 @@ class RoboTwinLeRobotDataset(TwoArmLeRobotReader):
     SETTINGS = RoboTwinSettings
     CONFIG_KEYS = config_keys(SETTINGS)
     CONVENTION = robotwin.CONVENTION
-    HDF5_KEYS: ClassVar = {"tasks": [None], "embodiment": [_USUAL_ROBOT]}
+    HDF5_KEYS: ClassVar = {
+        "tasks": [None],
+        "embodiment": [_USUAL_ROBOT],
+        "instructions_per_episode": [None],
+    }
 
     _settings: RoboTwinSettings
 
@@ -108,6 +115,7 @@ class RoboTwinDataset(TwoArmHdf5Reader):
         texts = (lists.get("seen") or lists.get("unseen") or []) if type(lists) is dict else None
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             raise DataError(f'{folder.path(name)} must look like {{"seen": ["Lift the pot."]}}.')
+        texts = texts[: self._settings.instructions_per_episode]
         return texts or [f"The bimanual robot is performing a {self.task_name} task."]
 
     def _instructions_file(self, episode: int) -> str:

@@ -92,6 +92,11 @@ class Benchmark(EpisodeReader):
             state_map = state.slots
         return action_map or action.slots, state_map
 
+    def _own_keywords(self) -> list[tuple[str, Any]]:
+        # Of this package's own keys, `_meaning` has the ones that count, defaults included.
+        ours: Any = next(c for c in self.SETTINGS.__mro__ if c.__module__.startswith("openwam."))
+        return [item for item in super()._own_keywords() if item[0] not in ours.model_fields]
+
     def _describe_columns(self) -> dict[str, Any]:
         # Not the columns: a checkpoint's statistics serve every release of its benchmark.
         meaning = {"benchmark": self.CONVENTION.name, "mode": self._action_mode, **self._meaning()}

@@ -259,13 +259,13 @@ class VectorHooks(WindowDataset):
             self._write_deploy_normalizer_stats(stats)
         return stats
 
+    def _own_keywords(self) -> list[tuple[str, Any]]:
+        return sorted(item for item in self._keywords.items() if item[0] not in _GENERAL_KEYWORDS)
+
     def _describe_columns(self) -> dict[str, Any]:
         """Plain values that change whenever the raw vectors' meaning does."""
         probe = self._raw_vectors(self._source.head)
-        own_keywords = {k: v for k, v in self._keywords.items() if k not in _GENERAL_KEYWORDS}
-        hooks = digest(
-            repr(plain([class_fingerprint(type(self)), sorted(own_keywords.items()), probe]))
-        )
+        hooks = digest(repr(plain([class_fingerprint(type(self)), self._own_keywords(), probe])))
         reader = {"reader": type(self).__name__, "columns": list(self._source.column_layouts)}
         return {"action": reader, "state": reader, "hooks": hooks}
 

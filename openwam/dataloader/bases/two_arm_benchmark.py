@@ -39,7 +39,7 @@ class TwoArmLeRobotReader(LeRobotBenchmark):
         release: {"action": width, "observation.state": width}
         for release, width in (("eef", 20), ("joint", 14), ("joint, 7 an arm", 16))
     }
-    # Keys that choose among HDF5 folders, with the values that choose nothing.
+    # Keys that apply only to HDF5 folders, with the values that ask for nothing.
     HDF5_KEYS: ClassVar[dict[str, Sequence[Any]]]
 
     def _adopt_settings(self, given: dict[str, Any]) -> None:
@@ -47,8 +47,8 @@ class TwoArmLeRobotReader(LeRobotBenchmark):
         for key, harmless in self.HDF5_KEYS.items():
             if getattr(self._settings, key) not in harmless:
                 raise ConfigError(
-                    f"`{key}` chooses among HDF5 folders, but `dataset_dir` is a LeRobot dataset. "
-                    "Remove that key, and choose with `episodes`."
+                    f"`{key}` is for the HDF5 release, but `dataset_dir` is a LeRobot dataset. "
+                    "Remove that key."
                 )
 
     @classmethod
