@@ -22,6 +22,7 @@ from openwam.dataloader.splits import TRAIN, assign_splits, known_split
 from openwam.dataloader.visit import current_visit
 from openwam.dataloader.windows import Window
 from openwam.errors import ConfigError, DataError, EmptySplitError, MissingFileError, suggestion
+from openwam.sources.camera import Camera
 from openwam.sources.folder import DatasetFolder, named_folders, once_each, read_exclusions
 from openwam.sources.hdf5 import Hdf5File, Hdf5Source, JpegCamera
 from openwam.sources.source import RowBatch, Rows
@@ -159,6 +160,14 @@ class Hdf5Reader(EpisodeReader):
                 f"{folder.path(cls.EPISODE_FOLDER)} has no files like episode0.hdf5. "
                 "Correct `dataset_dir`, or complete the download."
             )
+        used, splits = cls._choose_files(folder, files, settings)
+        columns = cls._columns(settings)
+        return Hdf5Source(folder, used, columns, clock=next(iter(columns))), splits
+
+    @staticmethod
+    def _choose_files(
+        folder: DatasetFolder, files: Mapping[int, str], settings: ReaderSettings
+    ) -> tuple[dict[int, str], np.ndarray]:
         numbers = np.array(sorted(files))
         if settings.episodes is not None:
             check_named(settings.episodes, numbers, folder.root)
@@ -167,9 +176,7 @@ class Hdf5Reader(EpisodeReader):
         is_used = ~np.isin(numbers, read_exclusions(folder))
         if not is_used.any():
             raise EmptySplitError(f"No episode of {folder.root} is left after the exclusions.")
-        columns = cls._columns(settings)
-        used = {number: files[number] for number in numbers[is_used].tolist()}
-        return Hdf5Source(folder, used, columns, clock=next(iter(columns))), splits[is_used]
+        return {number: files[number] for number in numbers[is_used].tolist()}, splits[is_used]
 
     @cached_property
     def _stored_cameras(self) -> dict[str, str]:
@@ -180,7 +187,7 @@ class Hdf5Reader(EpisodeReader):
     def _color_cameras(self) -> Sequence[str]:
         return list(self._stored_cameras)
 
-    def _camera(self, name: str, is_head: bool) -> JpegCamera:
+    def _camera(self, name: str, is_head: bool) -> Camera:
         stored = self._stored_cameras
         if name not in stored and (is_head or not self._settings.black_fill_failed_cameras):
             raise ConfigError(

@@ -35,22 +35,15 @@ class Hdf5Source:
             columns: The width of each numeric dataset; None takes it from the data.
             clock: The dataset that has an entry for each step.
         """
-        self.folder, self._widths = folder, dict(columns)
+        self.folder, self._widths, self._clock = folder, dict(columns), clock
         self.key = uuid.uuid4().int  # For caches: the files may differ when next opened.
         self.numbers = np.array(sorted(files), np.int64)
         self.names = [files[number] for number in sorted(files)]
         folder.fetch(self.names)
         statuses = {name: folder.status(name) or self._absent(name) for name in self.names}
         self._stamps = np.array([(s.st_size, s.st_mtime_ns) for s in statuses.values()], np.int64)
-
-        def measure(names: Sequence[str]) -> list[int]:
-            lengths = []
-            for name in tqdm(names, f"Indexing {folder.root}", unit=" files", delay=2):
-                with self._opened(folder.path(name)) as file:
-                    lengths.append(len(file.series(clock)))
-            return lengths
-
-        self.lengths = np.array(indexed_lengths(folder.root, clock, statuses, measure), np.int64)
+        lengths = indexed_lengths(folder.root, clock, statuses, self._measure)
+        self.lengths = np.array(lengths, np.int64)
         self._starts = np.cumsum(self.lengths) - self.lengths
 
     def use(self, reference: int) -> None:
@@ -103,6 +96,14 @@ class Hdf5Source:
 
     def damaged(self, episode: int, problem: str) -> DataError:
         return self._with_remedy(f"{self.folder.root}/{self.names[episode]}: {problem}")
+
+    def _measure(self, names: Sequence[str]) -> list[int]:
+        bar = tqdm(names, f"Indexing {self.folder.root}", unit=" files", delay=2)
+        return [self._count_steps(name) for name in bar]
+
+    def _count_steps(self, name: str) -> int:
+        with self._opened(self.folder.path(name)) as file:
+            return len(file.series(self._clock))
 
     def _absent(self, name: str) -> Any:
         raise MissingFileError(f"{self.folder.path(name)} is not a file. Complete the download.")
