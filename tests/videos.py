@@ -35,6 +35,11 @@ CODECS = {
 }
 
 
+def x265(parameters):
+    """A `codec` for `encode`."""
+    return "libx265", {"preset": "ultrafast", "x265-params": _X265 + parameters}
+
+
 def picture(number):
     """24 bits, as dark and light squares."""
     bits = (number >> np.arange(24) & 1).reshape(_GRID)
@@ -52,25 +57,33 @@ def number_in(image):
 
 
 def encode(
-    path, pictures, codec="h264-intra", fps=10, steps=None, muxer=None, pix_fmt="yuv420p", **tags
+    path,
+    pictures,
+    codec="h264-intra",
+    fps=10,
+    steps=None,
+    muxer=None,
+    pix_fmt="yuv420p",
+    container="mp4",
+    **tags,
 ):
     """`pictures` are RGB arrays or VideoFrames; `steps` are their times, in frames."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    name, options = CODECS.get(codec, (codec, {}))
+    name, options = CODECS.get(codec, (codec, {})) if isinstance(codec, str) else codec
     rate = Fraction(fps).limit_denominator(1001)
-    with av.open(str(path), "w", format="mp4", options=muxer) as container:
-        stream = container.add_stream(name, rate, options=dict(options))
-        stream.pix_fmt = pix_fmt
-        for key, value in tags.items():
-            setattr(stream.codec_context, key, value)
+    with av.open(str(path), "w", format=container, options=muxer) as output:
+        stream = output.add_stream(name, rate, options=dict(options))
+        context = stream.codec_context
+        for key, value in {"pix_fmt": pix_fmt, **tags}.items():
+            setattr(context, key, value)
         for at, frame in enumerate(pictures):
             if isinstance(frame, np.ndarray):
                 frame = av.VideoFrame.from_ndarray(frame, "rgb24")
             if at == 0:
-                stream.height, stream.width = frame.height, frame.width
+                context.height, context.width = frame.height, frame.width
             frame.pts, frame.time_base = at if steps is None else steps[at], 1 / rate
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode())
     return path
 
 

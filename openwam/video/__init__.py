@@ -1,1 +1,1 @@
-"""Frames by ordinal from MP4 files: index the packets, decode the needed ones, scale in YUV."""
+"""Frames by ordinal from encoded video: index the packets, decode the needed ones, scale in YUV."""

@@ -1,9 +1,9 @@
 """Decode chosen frames of a file, feeding the decoder only the packets that they need."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from typing import Self, cast
+from typing import BinaryIO, Self, cast
 
 import av
 from av.video.codeccontext import VideoCodecContext
@@ -11,7 +11,7 @@ from av.video.frame import PictureType
 
 from openwam.caching import ThreadCache
 from openwam.errors import DataError
-from openwam.video import nal
+from openwam.video import annexb, nal
 from openwam.video.index import VideoIndex, read_index
 from openwam.video.packets import StreamFormat
 
@@ -31,30 +31,15 @@ class _Damage(Exception):
     """Why a picture cannot be trusted."""
 
 
-class VideoFile:
-    """An MP4 file, open for one `with` block.
+class Video:
+    """The frames of an open, seekable file. `path` names it in messages."""
 
-    Only the index and the decoder outlive the block. Neither holds a descriptor or a thread, so
-    forking is safe at any time.
-    """
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-
-    def __enter__(self) -> Self:
-        self._file = open(self.path, "rb", buffering=0)
-        try:
-            stat = os.fstat(self._file.fileno())
-            self._size = stat.st_size
-            self.version = (self.path, stat.st_ino, stat.st_size, stat.st_ctime_ns)
-            self.index = _indexes.get(self.version, lambda: read_index(self._file))
-        except BaseException:
-            self._file.close()
-            raise
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._file.close()
+    def __init__(
+        self, file: BinaryIO, path: str, version: Hashable, read: Callable[[], VideoIndex]
+    ) -> None:
+        self.file, self.path, self.version = file, path, version
+        self._size = file.seek(0, os.SEEK_END)
+        self.index = _indexes.get(version, read)
 
     def decode(self, frames: Sequence[int]) -> Iterator[tuple[int, av.VideoFrame]]:
         """Each distinct frame number with its picture, in no promised order.
@@ -73,11 +58,30 @@ class VideoFile:
             raise _Damage("the decoder gave no picture")
         except (av.FFmpegError, _Damage) as error:
             _decoders.discard(self.index.format)
-            raise DataError(
-                f"{self.path} is damaged: frame {min(wanted.values(), default=max(frames))} cannot "
-                f"be decoded ({error}). Restore or re-encode it, or leave the episode out of "
-                "`episodes`."
-            ) from error
+            raise self._damaged(min(wanted.values(), default=max(frames)), error) from error
+
+    def decode_in_order(self, frames: Sequence[int]) -> Iterator[av.VideoFrame]:
+        """A picture for each of `frames`, which never fall but may repeat, in bounded memory."""
+        done = 0
+        for frame, picture in self.decode(frames):
+            if frame != frames[done]:
+                raise self._damaged(frames[done], "its pictures come out of order")
+            while done < len(frames) and frames[done] == frame:
+                yield picture
+                done += 1
+
+    def packet(self, position: int) -> av.Packet:
+        """As MP4 stores it. Positions are in decoding order."""
+        try:
+            return self._packet(position)
+        except _Damage as error:
+            raise self._damaged(self.index.rank_of_packet[position], error) from error
+
+    def _damaged(self, frame: int, cause: object) -> DataError:
+        return DataError(
+            f"{self.path} is damaged: frame {frame} cannot be decoded ({cause}). Restore or "
+            "re-encode it, or leave the episode out of `episodes`."
+        )
 
     def _decode_run(
         self, decoder: VideoCodecContext, run: range, wanted: dict[int, int]
@@ -133,13 +137,43 @@ class VideoFile:
         if size <= 0 or not 0 <= offset <= self._size - size:
             raise _Damage("its data is not in the file")
         packet = av.Packet(size)  # FFmpeg allocates it, with the padding that decoders read into.
-        if os.preadv(self._file.fileno(), [cast(bytearray, packet)], offset) != size:
+        self.file.seek(offset)
+        if self.file.readinto(packet) != size:  # type: ignore[attr-defined]
             raise _Damage("the file ends early")
+        if self.index.format.has_start_codes:
+            data = annexb.with_lengths(bytes(packet))
+            packet = av.Packet(len(data))
+            packet.update(data)
         if nal.has_hole(memoryview(packet), self.index.format):
             raise _Damage("part of its data is zeroed")
         packet.is_keyframe = bool(self.index.is_keyframe[position])
         packet.pts = position  # The picture comes back with it, however the decoder reorders.
         return packet
+
+
+class VideoFile(Video):
+    """An MP4 file, open for one `with` block.
+
+    Only the index and the decoder outlive the block. Neither holds a descriptor or a thread, so
+    forking is safe at any time.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def __enter__(self) -> Self:
+        file = open(self.path, "rb", buffering=0)
+        try:
+            stat = os.fstat(file.fileno())
+            version = (self.path, stat.st_ino, stat.st_size, stat.st_ctime_ns)
+            super().__init__(file, self.path, version, lambda: read_index(file))
+        except BaseException:
+            file.close()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.file.close()
 
 
 def _decoder(stream: StreamFormat) -> VideoCodecContext:

@@ -9,7 +9,7 @@ import numpy as np
 
 from openwam.files import unreadable
 from openwam.video import mp4
-from openwam.video.packets import PacketTable, StreamFormat
+from openwam.video.packets import PacketTable, StreamFormat, video_stream
 
 _SIDES: Final = ("left", "right")
 
@@ -30,7 +30,9 @@ class VideoIndex:
         # before it refers to the GOP before.
         keyframes = by_time[packets.is_keyframe[by_time]]
         self.is_keyframe = packets.is_keyframe
-        self.parameter_packets: dict[int, int | None] = {}  # The decoder's notes, by keyframe.
+        self.may_join_clips = packets.may_join_clips
+        # The decoder's notes, by keyframe.
+        self.parameter_packets: dict[int, int | None] = {} if self.may_join_clips else {0: None}
         self._run_starts = np.append(0, keyframes)
         self._run_start_of_frame = np.searchsorted(
             packets.pts_seconds[keyframes], self.pts_seconds, side="right"
@@ -66,9 +68,13 @@ class VideoIndex:
         return runs
 
 
+def read_mp4_index(file: BinaryIO) -> VideoIndex:
+    return VideoIndex(mp4.read_packet_table(file) or demux_packet_table(file))
+
+
 def read_index(file: BinaryIO) -> VideoIndex:
     try:
-        return VideoIndex(mp4.read_packet_table(file) or demux_packet_table(file))
+        return read_mp4_index(file)
     except (ValueError, av.FFmpegError) as error:
         raise unreadable(
             file.name,
@@ -82,9 +88,7 @@ def demux_packet_table(file: BinaryIO) -> PacketTable:
     file.seek(0)
     # With the format named, a playlist posing as a video cannot make FFmpeg open other files.
     with av.open(file, "r", format="mp4") as container:
-        if not container.streams.video or container.streams.video[0].codec_context is None:
-            raise ValueError("it has no video track in a known codec")
-        stream = container.streams.video[0]
+        stream = video_stream(container)
         rows = [
             (packet.pos, packet.size, packet.pts, packet.is_keyframe, not packet.is_discard)
             for packet in islice(container.demux(stream), mp4.MAX_PACKETS)
