@@ -67,9 +67,10 @@ class PACKDataset(Dataset):
         if not isinstance(values.get("dataset_dir"), str):
             raise ConfigError("`dataset_dir` must be the path of one folder.")
         settings = {key: values[key] for key in PackSettings.model_fields if key in values}
-        if mix := PackSettings.parse(settings).mix_data_file:
-            settings["mix_data_file"] = folder_of_split(mix, split)
-        return cls(folder_of_split(values["dataset_dir"], split), **settings)
+        checked = PackSettings.parse(settings)
+        if mix := checked.mix_data_file:
+            settings["mix_data_file"] = folder_of_split(mix, split, checked.follow_links)
+        return cls(folder_of_split(values["dataset_dir"], split, checked.follow_links), **settings)
 
     def __len__(self) -> int:
         return self.num_samples
@@ -83,6 +84,8 @@ class PACKDataset(Dataset):
         return _tensors([array[0] for array in self._arrays(np.array([as_index(index)]))])
 
     def __getitems__(self, indices: Sequence[int]) -> Sequence[Tensors]:
+        if type(self).__getitem__ is not PACKDataset.__getitem__:
+            return [self[index] for index in indices]
         return _Samples(self._arrays(np.asarray(indices)))
 
     @staticmethod

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from openwam.dataloader.splits import TRAIN, known_split
 from openwam.errors import ConfigError, EmptySplitError, MissingFileError, listing
+from openwam.sources.folder import DatasetFolder
 
 BLOCKS, POSITIONS, CONTAINERS = "blocks.txt", "pos.txt", "container.txt"
 MOVE, SMALL, LARGE = "dep_move.txt", "dep_small.txt", "dep_large.txt"
@@ -44,7 +45,7 @@ def named_folders(parent: Path) -> dict[Path, FolderName]:
     return {path: name for path, name in names.items() if name}
 
 
-def folder_of_split(dataset_dir: str, split: str) -> Path:
+def folder_of_split(dataset_dir: str, split: str, follow_links: bool) -> Path:
     """`dataset_dir`, a folder inside it, or the validation folder beside a training one."""
     folder = existing_folder(dataset_dir)
     wanted = "train" if known_split(split, {}, str(folder)) == TRAIN else "valid"
@@ -78,4 +79,4 @@ def folder_of_split(dataset_dir: str, split: str) -> Path:
             f"{parent} has no pack-{wanted}-* folder{like}. Run `openwam pack generate`, or "
             "correct `dataset_dir`."
         )
-    return found[0]
+    return Path(DatasetFolder(parent, follow_links).path(found[0].name))

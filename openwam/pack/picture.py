@@ -2,6 +2,7 @@
 
 import colorsys
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -77,10 +78,11 @@ def _pile(
     panel = Image.fromarray(pixels.astype(np.uint8))
     draw = ImageDraw.Draw(panel)
     for block in range(blocks):
-        points = np.argwhere(seen == block)[:, ::-1]
-        if len(points):  # The middle of what is visible may itself be hidden.
-            nearest = np.square(points - points.mean(axis=0)).sum(axis=1).argmin()
-            _write(draw, points[nearest], str(block), 18)
+        room = cv2.distanceTransform((seen == block).astype(np.uint8), cv2.DIST_L2, 3)
+        if room.any():
+            roomiest = np.argwhere(room > room.max() - 1)[:, ::-1]
+            middle = np.square(roomiest - roomiest.mean(axis=0)).sum(axis=1).argmin()
+            _write(draw, roomiest[middle], str(block), 18)
     _write(draw, np.array([_PANEL / 2, 24]), title, 22)
     return panel
 

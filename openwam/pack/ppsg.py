@@ -7,10 +7,11 @@ from openwam.pack.cutting import below, cut_box, piece_counts
 from openwam.pack.placement import best_position, fill, highest
 from openwam.pack.rand import draw_side, empty_floor
 
-# TAP-Net repeats cutting and piling without end. These budgets count blocks, so that they take
-# about the same time for any number of them. Past the first two, the steps are guided.
-_PLAIN_CUTS, _PLAIN_PLACEMENTS, _ALL_PLACEMENTS = 2_000_000, 200_000, 2_000_000
-_GUIDED_CUTTINGS, _HEIGHT_DRAWS, _PILES_PER_CUTTING = 200, 100_000, 20
+# TAP-Net repeats cutting and piling without end. Here each box has budgets, counted in blocks so
+# that they take about the same time for any number of them. Past the plain ones, a step is guided.
+_PLAIN_CUTS, _GUIDED_CUTTINGS = 500_000, 200
+_PLAIN_PLACEMENTS, _ALL_PLACEMENTS = 30_000, 400_000
+_BOXES, _HEIGHT_DRAWS, _PILES_PER_CUTTING = 16, 100_000, 20
 
 
 @compiled_entry
@@ -41,24 +42,28 @@ def pile_cut_blocks(
     for instance in range(count):
         heights = empty_floor(rng, width, axes)
         widths[instance] = len(heights)
-        if not _draw_height(rng, box, blocks, axes, shortest, distribution, target_ceiling):
-            return False
-        cuts = placements = 0
-        piled = False
+        budget = _ALL_PLACEMENTS // (1 + heights.size // 256)
+        piled, boxes = False, 0
         while not piled:
-            cuts = _cut(rng, box, pieces, axes, shortest, longest, cuts)
-            if cuts < 0 or placements > _ALL_PLACEMENTS:
+            boxes += 1
+            drawn = _draw_height(rng, box, blocks, axes, shortest, distribution, target_ceiling)
+            if not drawn or boxes > _BOXES:
                 return False
-            for _ in range(_PILES_PER_CUTTING):
-                _order_from_the_top(rng, pieces)
-                guided = placements > _PLAIN_PLACEMENTS
-                piled, tried = _pile(
-                    rng, heights, pieces, rotations, guided, ceiling, arm_size, axes,
-                    sizes[instance], positions[instance],
-                )  # fmt: skip
-                placements += tried
-                if piled:
+            cuts = placements = 0
+            while not piled and placements < budget:
+                cuts = _cut(rng, box, pieces, axes, shortest, longest, cuts)
+                if cuts < 0:
                     break
+                for _ in range(_PILES_PER_CUTTING):
+                    _order_from_the_top(rng, pieces)
+                    guided = placements > min(_PLAIN_PLACEMENTS, budget // 2)
+                    piled, tried = _pile(
+                        rng, heights, pieces, rotations, guided, ceiling, arm_size, axes,
+                        sizes[instance], positions[instance],
+                    )  # fmt: skip
+                    placements += tried
+                    if piled:
+                        break
     return True
 
 

@@ -112,7 +112,7 @@ def _first_fault(path: str, smallest: int, largest: int) -> DataError:
         if not is_valid(line):
             value = next((value for value in values if not is_valid(value)), line)
             return unreadable(
-                f"{path}",
+                path,
                 f"has {value[:24]!r} on line {number}, where a whole number from {smallest} to "
                 f"{largest} belongs. The file must be UTF-8 text, with spaces between the numbers.",
             )
