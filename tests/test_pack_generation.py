@@ -1,7 +1,9 @@
 """Generated instances against the rules worked out cell by cell."""
 
 import json
+import subprocess
 import sys
+import time
 from importlib import import_module
 from pathlib import Path
 
@@ -196,6 +198,19 @@ def test_an_interrupted_run_leaves_nothing_and_can_be_repeated(tmp_path, monkeyp
     assert left == ["pack-train-10-4-7-1-5"]
     resumed, fresh = (rand(root, valid_size=2000)[1] for root in (tmp_path, tmp_path / "fresh"))
     assert contents(resumed) == contents(fresh)
+
+
+def test_a_killed_run_leaves_no_dataset_and_the_next_clears_up(tmp_path):
+    command = [sys.executable, "-m", "openwam", "pack", "generate", "rand", "--train", "1000000"]
+    with subprocess.Popen([*command, "--root", tmp_path], stderr=subprocess.DEVNULL) as run:
+        while run.poll() is None and not any(p.stat().st_size for p in tmp_path.rglob("pos.txt")):
+            time.sleep(0.02)
+        run.kill()
+    assert list(tmp_path.rglob("pos.txt"))
+    with pytest.raises(DatasetError, match="no pack-train"):
+        PACKDataset.from_config({"dataset_dir": tmp_path / "rand_2d"})
+    folder, _ = rand(tmp_path)
+    assert list(tmp_path.rglob("pos.txt")) == [Path(folder, "pos.txt")]
 
 
 def test_a_folder_is_kept_only_if_it_is_what_was_asked_for(tmp_path):

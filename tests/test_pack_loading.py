@@ -12,10 +12,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from piles import EXAMPLE, write_example, write_piles
-from torch.utils.data import DataLoader
+from torch.utils.data import ConcatDataset, DataLoader, Subset
 
 from openwam import DatasetError
-from openwam.dataloader import PACKDataset, build_dataset
+from openwam.dataloader import PACKDataset, build_dataloader, build_dataset
 from openwam.errors import DataError
 from openwam.pack import PackFolder, initial_mask, text, update_dynamic, update_mask
 from openwam.pack.settings import InputType, PackSettings
@@ -242,10 +242,47 @@ def test_every_way_to_a_batch_agrees(example, workers):
     dataset = pickle.loads(pickle.dumps(PACKDataset(example)))
     expected = [torch.stack(pair) for pair in zip(dataset[-1], dataset[0], strict=True)]
     assert_same(dataset.collate([dataset[1], dataset[0]]), expected)
-    for collate in (None, dataset.collate):
-        (batch,) = DataLoader(dataset, 2, sampler=[1, 0], num_workers=workers, collate_fn=collate)
+    for source in (ConcatDataset([dataset]), Subset(dataset, [0, 1]), dataset):
+        (batch,) = DataLoader(source, 2, sampler=[1, 0], num_workers=workers)
         assert_same(batch, expected)
-    assert batch[2].requires_grad
+    assert type(batch) is list and batch[2].requires_grad
+
+
+def write_numbered(folder, count):
+    """Instance i has a first block of height i + 1."""
+    piles = [([(1, 1 + i), (2, 3), (1, 2)], [(0, 0), (1, 0), (3, 0)]) for i in range(count)]
+    return write_piles(folder, piles, 4)
+
+
+def numbers(batches):
+    return [int(height) - 1 for static, *_ in batches for height in static[:, 2, 0]]
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 1}, {"on_error": "skip"}])
+def test_build_dataloader_gives_each_instance_once_and_resumes(tmp_path, options):
+    write_numbered(tmp_path / "pack-train-3-11-4-1-12", 11)
+    dataset = build_dataset({"type": "pack", "dataset_dir": tmp_path})
+    loader = build_dataloader(dataset, 4, **options)
+    batches, states = zip(*((batch, loader.state_dict()) for batch in loader), strict=True)
+    order = numbers(batches)
+    assert sorted(order) == list(range(11)) != order
+    assert_same(map(torch.cat, zip(*batches, strict=True)), dataset[order])
+    assert [tensor.requires_grad for tensor in batches[0]] == [False, False, True, True]
+
+    resumed = build_dataloader(dataset, 3)
+    resumed.load_state_dict(states[0])
+    assert numbers(resumed) == order[4:]
+    other = PACKDataset(next(tmp_path.iterdir()), no_precedence=True)
+    with pytest.raises(DatasetError, match="dataset"):
+        build_dataloader(other, 4).load_state_dict(states[0])
+
+
+def test_ranks_share_all_of_a_validation_split(tmp_path):
+    write_numbered(tmp_path / "pack-valid-3-4-4-1-5", 4)
+    dataset = build_dataset({"type": "pack", "dataset_dir": tmp_path}, "val")
+    shares = [list(build_dataloader(dataset, rank=rank, world_size=3)) for rank in range(3)]
+    assert [len(batches) for batches in shares] == [2, 2, 2]
+    assert sorted(number for batches in shares for number in numbers(batches)) == [0, 1, 2, 3]
 
 
 def test_a_subclass_keeps_its_own_samples(example):

@@ -10,10 +10,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch.utils.data import Dataset, get_worker_info
+from torch.utils.data._utils.collate import default_collate_fn_map
 
 from openwam.config import check_keys, load_config, plain
+from openwam.dataloader.splits import TRAIN, VAL
 from openwam.errors import ConfigError, MissingFileError
-from openwam.pack.folders import CONTAINERS, folder_of_split
+from openwam.pack.folders import CONTAINERS, existing_folder, folder_of_split, parse_name
 from openwam.pack.instances import ROTATIONS, Instances
 from openwam.pack.reading import PackFolder
 from openwam.pack.settings import MOVE_ONLY_TYPES, SIDE_TYPES, TWO_CONTAINER_TYPES, PackSettings
@@ -54,6 +56,8 @@ class PACKDataset(Dataset):
         if settings.mix_data_file:
             self.instances = _mixed(self.instances, _read(settings.mix_data_file, settings))
         self.num_samples = len(self.instances)
+        name = parse_name(existing_folder(data_file))
+        self.split = VAL if name and name.split == "valid" else TRAIN
 
         axes = self.instances.axes
         self._rotations = ROTATIONS[axes] if settings.allow_rot else ROTATIONS[axes][:1]
@@ -158,7 +162,14 @@ class _Samples(Sequence[Tensors]):
 
     def __getitem__(self, index: Any) -> Any:
         rows = [array[index] for array in self.arrays]
-        return _Samples(rows) if isinstance(index, slice) else _tensors(rows)
+        return _Samples(rows) if isinstance(index, slice) else _Sample(_tensors(rows))
+
+
+class _Sample(tuple):
+    """One of `_Samples`. By this type, torch's own collate function finds ours."""
+
+
+default_collate_fn_map[_Sample] = lambda samples, **_: list(PACKDataset.collate(samples))
 
 
 def _tensors(arrays: Sequence[np.ndarray], batched: bool = False) -> Tensors:

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from shutil import rmtree
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
@@ -114,7 +115,10 @@ def _generate(
 
     if absent():
         with FileLock(Path(parent, ".lock")):  # Every rank of a training job may get here.
-            _write_splits(recipe, absent(), counts, workers, progress)
+            for abandoned in Path(parent).glob(".pack-*.partial"):  # By a run that was killed.
+                rmtree(abandoned)
+            if folders := absent():
+                _write_splits(recipe, folders, counts, workers, progress)
     return os.path.join(parent, names["train"], ""), os.path.join(parent, names["valid"], "")
 
 

@@ -44,6 +44,7 @@ def use(folder: Path) -> dict[str, float]:
     import torch
     from torch.utils.data import DataLoader, TensorDataset
 
+    from openwam.dataloader import build_dataloader
     from openwam.pack import PACKDataset, check_folder
 
     torch.set_num_threads(1)
@@ -53,13 +54,13 @@ def use(folder: Path) -> dict[str, float]:
     figures["held"], figures["peak"] = (size / 1e6 for size in tracemalloc.get_traced_memory())
     tracemalloc.stop()
 
-    def epoch(samples, **options) -> float:
-        loader = DataLoader(samples, batch_size=128, shuffle=True, **options)
+    def epoch(samples, make_loader=DataLoader) -> float:
+        loader = make_loader(samples, batch_size=128, shuffle=True)
         return cpu_seconds(lambda: sum(1 for _ in loader))
 
     return figures | {
         "loadtxt": cpu_seconds(lambda: [np.loadtxt(path) for path in folder.glob("*.txt")]),
-        "epoch": epoch(dataset, collate_fn=dataset.collate),
+        "epoch": epoch(dataset, build_dataloader),
         "plain epoch": epoch(dataset),
         "dense epoch": epoch(TensorDataset(*dataset[:])),
         "check": cpu_seconds(lambda: check_folder(folder)),
@@ -81,8 +82,9 @@ def measure(axes: int, count: int, rounds: int, work: Path) -> None:
         f"{REFERENCE_LOAD_SECONDS[axes] * scale / took['load']:.1f}x "
         f"(numpy.loadtxt here: {took['loadtxt']:.2f} s); {took['held']:.1f} MB held and "
         f"{took['peak']:.1f} MB at the peak, against {REFERENCE_MEGABYTES[axes] * scale:.0f} MB\n"
-        f"{axes}D epoch: {took['epoch']:.3f} s with `collate`, "
-        f"{took['plain epoch']:.3f} s without, {took['dense epoch']:.3f} s from dense tensors\n"
+        f"{axes}D epoch: {took['epoch']:.3f} s with build_dataloader, "
+        f"{took['plain epoch']:.3f} s with torch's DataLoader, "
+        f"{took['dense epoch']:.3f} s with that and dense tensors\n"
         f"{axes}D check: {took['check']:.2f} s"
     )
 
