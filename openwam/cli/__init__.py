@@ -7,6 +7,7 @@ import typer
 
 from openwam.cli.convert import convert
 from openwam.cli.demo import demo
+from openwam.cli.pack import pack
 from openwam.cli.prepare import prepare
 from openwam.cli.stats import stats
 from openwam.errors import DatasetError
@@ -21,6 +22,7 @@ app.command()(demo)
 app.command()(stats)
 app.command()(prepare)
 app.add_typer(convert, name="convert")
+app.add_typer(pack, name="pack")
 
 
 def main() -> None:

@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from openwam.dataloader.registry import build_dataset as build_dataset
     from openwam.dataloader.registry import list_registered_datasets as list_registered_datasets
     from openwam.dataloader.registry import register_dataset as register_dataset
+    from openwam.pack.dataset import PACKDataset as PACKDataset
 
 _MODULE_OF = {
     "DATASET_REGISTRY": "openwam.dataloader.registry",
     "MixtureDataset": "openwam.dataloader.mixture",
+    "PACKDataset": "openwam.pack.dataset",
     "build_dataloader": "openwam.dataloader.loader",
     "build_dataset": "openwam.dataloader.registry",
     "list_registered_datasets": "openwam.dataloader.registry",

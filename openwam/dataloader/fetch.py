@@ -55,6 +55,8 @@ class Fetcher(Dataset):
         is_ours = passes_video_through(dataset)
         self._draws_in_place = is_ours and collate is stack_samples
         self._sends_as_is = is_ours and collate is list
+        has_own_batches = collate is getattr(dataset, "collate", None)
+        self._reads_at_once = has_own_batches and hasattr(dataset, "__getitems__")
         self._start: Progress | None = None
 
     def __getitem__(self, task: Task) -> Any:
@@ -72,10 +74,13 @@ class Fetcher(Dataset):
             is_sent_as_is=self._sends_as_is,
             new_clip=clips.new_clip if self._draws_in_place else None,
         )
-        for clips.row, position in enumerate(positions):
-            ring = self._rings.ring_for(start, position) if self._rings else None
-            index = self._order[position]
-            samples.append(self._sample(index, start, replace(visit, ring=ring), skips))
+        if self._reads_at_once and self._max_skipped is None:
+            samples = self.dataset.__getitems__([self._order[position] for position in positions])
+        else:
+            for clips.row, position in enumerate(positions):
+                ring = self._rings.ring_for(start, position) if self._rings else None
+                index = self._order[position]
+                samples.append(self._sample(index, start, replace(visit, ring=ring), skips))
         if self._max_skipped is not None and len(skips) > self._max_skipped:
             batch = None  # The loader raises.
         elif self._draws_in_place:

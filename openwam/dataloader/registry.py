@@ -13,6 +13,7 @@ from openwam.dataloader.robodojo import RoboDojoDataset
 from openwam.dataloader.robotwin import RoboTwinDataset
 from openwam.dataloader.vlabench import VLABenchDataset
 from openwam.errors import ConfigError, ReaderError, listing
+from openwam.pack.dataset import PACKDataset
 
 Reader = TypeVar("Reader", bound=type)
 
@@ -20,6 +21,7 @@ DATASET_REGISTRY: dict[str, Any] = {
     "lerobot": LeRobotReader,
     "libero": LiberoDataset,
     "mixture": MixtureDataset,
+    "pack": PACKDataset,
     "robocasa365": RoboCasa365Dataset,
     "robodojo": RoboDojoDataset,
     "robotwin": RoboTwinDataset,
