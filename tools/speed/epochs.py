@@ -13,6 +13,7 @@ from workloads import EPISODE_LENGTH, Workload
 
 from openwam.dataloader import build_dataloader
 from openwam.dataloader.prepare import Preparation
+from openwam.executors import LocalProcesses
 
 BUDGET_GB = 2.0
 POOL_GB = 1.5
@@ -55,10 +56,9 @@ class Jobs:
         with tempfile.TemporaryDirectory(dir=self.root.parent) as folder:
             settings = {"frame_cache_dir": folder}
             dataset = openwam_dataset(self.workload, self.root, **settings)
-            if errors := [
-                done.error for done in Preparation([dataset]).run(self.workers) if done.error
-            ]:
-                raise SystemExit(errors[0])
+            for outcome in Preparation([dataset]).run(LocalProcesses(self.workers)):
+                if outcome.error:
+                    raise SystemExit(outcome.error)
             began = time.perf_counter()
             return {"first epoch after prepare": _rate(self._loader(self.root, settings), began)}
 
