@@ -18,7 +18,9 @@ _VIDEO_OFFSETS = range(0, NUM_FRAMES, VIDEO_STRIDE)
 
 def in_fresh_process(job: Callable, *arguments):
     """So that nothing is cached but the files."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    spawn, usual = multiprocessing.get_context("spawn"), multiprocessing.get_start_method()
+    # A spawned process would otherwise spawn its own workers too.
+    with ProcessPoolExecutor(1, spawn, multiprocessing.set_start_method, (usual, True)) as pool:
         return pool.submit(job, *arguments).result()
 
 
