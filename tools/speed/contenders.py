@@ -18,10 +18,13 @@ _VIDEO_OFFSETS = range(0, NUM_FRAMES, VIDEO_STRIDE)
 
 def in_fresh_process(job: Callable, *arguments):
     """So that nothing is cached but the files."""
-    spawn, usual = multiprocessing.get_context("spawn"), multiprocessing.get_start_method()
-    # A spawned process would otherwise spawn its own workers too.
-    with ProcessPoolExecutor(1, spawn, multiprocessing.set_start_method, (usual, True)) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _fork_workers) as pool:
         return pool.submit(job, *arguments).result()
+
+
+def _fork_workers() -> None:
+    # As in a user's program. A spawned process would spawn them.
+    multiprocessing.set_start_method("fork", force=True)
 
 
 def openwam_dataset(workload: Workload, root: Path, **settings) -> Dataset:

@@ -25,7 +25,8 @@ _BLOCK_SAMPLES = 5_000
 def enlarged(workload: Workload, root: Path) -> Path:
     """The same videos under so many episodes that the frames are twenty times the budget."""
     episode_bytes = EPISODE_LENGTH * math.prod(workload.canvas_size) * 3
-    episodes = math.ceil(_TIMES_THE_BUDGET * BUDGET_GB * 1e9 / episode_bytes)
+    files = math.ceil(_TIMES_THE_BUDGET * BUDGET_GB * 1e9 / episode_bytes / workload.episodes)
+    episodes = files * workload.episodes
     large = enlarge(
         workload, root, root.with_name(f"{root.name}-large"), episodes, workload.episodes
     )
