@@ -53,7 +53,7 @@ def place_episodes(index: VideoIndex, claims: list[Claim], fps: float) -> list[r
 
     # Where the offsets were not measured on this file, any episode may have lost or gained frames.
     spans = [place for place in places if isinstance(place, range)]
-    has_surplus = spans and spans[-1].stop < len(pts_seconds) and not _is_cut_out(index, places)
+    has_surplus = spans and spans[-1].stop < len(pts_seconds)
     starts_mid_clip = any(
         not index.is_keyframe[index.packet_of_frame[span.start]] for span in spans
     )
@@ -69,14 +69,6 @@ def place_episodes(index: VideoIndex, claims: list[Claim], fps: float) -> list[r
     )
     pairs = zip(places, claims, strict=True)
     return [doubt if in_doubt and _is_complete(place, claim) else place for place, claim in pairs]
-
-
-def _is_cut_out(index: VideoIndex, places: list[range | str]) -> bool:
-    """Whether the file is one episode, with no other frames than its decoding passes through."""
-    span, *others = places
-    if others or not isinstance(span, range) or not span:
-        return False
-    return index.packet_runs(span)[-1].stop == len(index) and not index.groups(span[:1])[0][0]
 
 
 def _nearest(times: np.ndarray, time: float) -> tuple[int, float]:
