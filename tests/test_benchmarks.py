@@ -1,7 +1,10 @@
 """Every release of every benchmark, against values worked out with SciPy."""
 
+import re
+import shutil
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import hdf5_releases
 import numpy as np
@@ -13,8 +16,10 @@ from scipy.spatial.transform import Rotation
 
 from openwam import DatasetError
 from openwam.config import load_config
-from openwam.dataloader import build_dataloader, build_dataset
+from openwam.dataloader import build_dataloader, build_dataset, registry
+from openwam.dataloader.settings import ReaderSettings
 
+GUIDES = Path(__file__).parents[1] / "docs/benchmarks"
 RELEASES = {
     "libero-openwam": releases.libero,
     "libero-lerobot": partial(releases.libero, release="lerobot"),
@@ -227,3 +232,22 @@ def test_the_variants_of_robotwins_lerobot_release(tmp_path):
 def test_a_config_at_odds_with_the_release(name, settings, message, tmp_path):
     with pytest.raises(DatasetError, match=message):
         RELEASES[name](tmp_path / "data", lengths=[3]).build(**settings)
+
+
+@pytest.mark.filterwarnings("ignore:.*not computed for this config")
+@pytest.mark.parametrize("page", sorted(path.name for path in GUIDES.glob("*.md")))
+def test_the_code_in_the_guides(page, downloads, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(downloads[0], tmp_path / "copy"))
+    monkeypatch.setattr(registry, "DATASET_REGISTRY", dict(registry.DATASET_REGISTRY))
+    examples = re.findall(r"```python\n(.*?)```", (GUIDES / page).read_text("utf-8"), re.S)
+    assert examples
+    exec("\n".join(examples), {"__name__": "example"})
+
+
+@pytest.mark.parametrize("name", SLOTS)
+def test_a_benchmarks_own_keys_are_in_its_guide(name):
+    keys = registry.DATASET_REGISTRY[name].SETTINGS.model_fields.keys()
+    page = (GUIDES / f"{name}.md").read_text("utf-8")
+    assert [
+        key for key in keys - ReaderSettings.model_fields.keys() if f"`{key}`" not in page
+    ] == []
