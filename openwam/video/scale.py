@@ -36,6 +36,14 @@ def draw_frame(frame: av.VideoFrame, tile: np.ndarray) -> None:
     _scalers.get(job, lambda: _Scaler(*job)).draw(frame, tile)
 
 
+def gray_samples(frame: av.VideoFrame) -> np.ndarray:
+    """The first plane as it was coded, uint16 [H, W]. Converting would rescale a depth map."""
+    plane = frame.planes[0]
+    dtype = np.dtype("u1" if frame.format.components[0].bits <= 8 else "<u2")
+    shape, strides = (plane.height, plane.width), (plane.line_size, dtype.itemsize)
+    return np.ndarray(shape, dtype, memoryview(plane), 0, strides).astype(np.uint16)
+
+
 class _Scaler:
     """For one format and pair of sizes: a reformatter rebuilds its filters when those change."""
 
