@@ -156,7 +156,7 @@ def test_workers_batch_the_same_samples(tmp_path):
     write_episode(tmp_path)
     data = dataset(tmp_path, tactile=True)
     batch = next(
-        iter(build_dataloader(data, batch_size=3, num_workers=2, shuffle=False, output="tensors"))
+        iter(build_dataloader(data, batch_size=3, num_workers=2, shuffle=False, output="uint8"))
     )
     np.testing.assert_equal(batch["video"][2].numpy(), np.stack(data[2]["video"]))
     np.testing.assert_equal(batch["tactile"][2].numpy(), data[2]["tactile"].numpy())
@@ -183,12 +183,13 @@ def test_mixed_hand_models_need_a_choice(tmp_path):
     with pytest.raises(DatasetError, match=r"mixes hand models \(dh13: dexh13/ep.*`hand_model`"):
         dataset(tmp_path)
     assert dataset(tmp_path, hand_model="DH13").action_dim == 2 * (9 + 17)
-    with pytest.raises(DatasetError):
-        dataset([tmp_path / "glove", tmp_path / "dexh13"])
+    write_episode(tmp_path / "dexh5", "dh5")
+    with pytest.raises(DatasetError, match="hands differ"):
+        dataset([tmp_path / "dexh5", tmp_path / "dexh13"], joints=["left_ring_joint_0"])
 
 
 def test_all_bad_files_are_named_at_the_start_and_can_be_excluded(tmp_path):
-    _, cut, blank, lost = (
+    cut, _, blank, lost = (
         write_episode(tmp_path, tag=n, task=TASK * (n != 3)) for n in range(1, 5)
     )
     cut.path.write_bytes(cut.path.read_bytes()[:9000])

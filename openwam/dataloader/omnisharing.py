@@ -1,9 +1,10 @@
 """`type: omnisharing`. See docs/omnisharing.md."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from openwam.conventions.spaces import ROT6D, Space
 from openwam.dataloader.bases.episode_reader import Info, config_keys
 from openwam.dataloader.bases.hdf5_reader import Hdf5Reader
 from openwam.dataloader.bases.lerobot_statistics import Recipe
+from openwam.dataloader.bases.multi_lerobot_v3_reader import MultiReader
 from openwam.dataloader.settings import OneOrMany, ReaderSettings
 from openwam.dataloader.utils.eef import quat_wxyz_to_rot6d
 from openwam.errors import ConfigError, DataError, listing, suggestion, warn
@@ -49,6 +51,24 @@ class OmniSharingSettings(ReaderSettings):
     @property
     def wrist(self) -> Sequence[str]:
         return () if self.action_mode == "joint" else _WRIST
+
+
+class MultiOmniSharingDataset(MultiReader):
+    def _check_alike(self, first: Any, other: Any) -> None:
+        hands = [(one._meaning, one._source.needs.layout.pads) for one in (first, other)]
+        if repr(hands[0]) != repr(hands[1]):
+            raise ConfigError(
+                f"The hands differ, in model, joints or pads, between {first._name} and "
+                f"{other._name}. Give each its own config."
+            )
+
+    @property
+    def action_names(self) -> list[str]:
+        return cast(OmniSharingDataset, self.datasets[0]).action_names
+
+    @property
+    def tactile_pads(self) -> dict[str, slice]:
+        return cast(OmniSharingDataset, self.datasets[0]).tactile_pads
 
 
 class OmniSharingDataset(Hdf5Reader):
@@ -87,7 +107,7 @@ class OmniSharingDataset(Hdf5Reader):
         if settings.episodes is not None:
             settings = settings.model_copy(update={"episodes": _numbers(settings.episodes, files)})
         used, splits = cls._choose_files(folder, files, settings)
-        first = Episode(folder.file(next(iter(used.values()))))
+        first = _first_sound(folder, list(used.values()))
         layout, cameras = _layout(first, settings), _cameras(first, settings)
         needs = Needs(
             cameras[:1] if settings.black_fill_failed_cameras else cameras,
@@ -104,6 +124,10 @@ class OmniSharingDataset(Hdf5Reader):
                 f"are skipped: {listing(lost, limit=6)}."
             )
         return source, splits
+
+    @classmethod
+    def _multibucket_wrapper(cls) -> type[MultiReader]:
+        return MultiOmniSharingDataset
 
     @property
     def _color_cameras(self) -> Sequence[str]:
@@ -148,10 +172,13 @@ class OmniSharingDataset(Hdf5Reader):
                 slots += range(first, first + len(names))
         return slots, state_map
 
-    def _describe_columns(self) -> dict[str, Any]:
+    @property
+    def _meaning(self) -> dict[str, Any]:
         model = EpisodeName.parse(self._source.names[0]).hand_model
-        meaning = {"hand_model": model, "names": self.action_names}
-        return super()._describe_columns() | {"action": meaning, "state": meaning}
+        return {"hand_model": model, "names": self.action_names}
+
+    def _describe_columns(self) -> dict[str, Any]:
+        return super()._describe_columns() | {"action": self._meaning, "state": self._meaning}
 
     def _recipe(self) -> Recipe:
         dims = Space(tuple(self.action_names), ()).rot6d_dims
@@ -173,6 +200,14 @@ def _numbers(named: Sequence[int], files: dict[int, str]) -> list[int]:
     for number, name in files.items():
         by_index.setdefault(EpisodeName.parse(name).index, []).append(number)
     return [number for one in named for number in by_index.get(one, [one])]
+
+
+def _first_sound(folder: DatasetFolder, names: Sequence[str]) -> Episode:
+    """The episode that the others must be like. The source reports those that do not open."""
+    for name in names[:-1]:
+        with suppress(DataError):
+            return Episode(folder.file(name))
+    return Episode(folder.file(names[-1]))
 
 
 def _cameras(first: Episode, settings: OmniSharingSettings) -> tuple[str, ...]:

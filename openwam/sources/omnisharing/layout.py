@@ -34,6 +34,18 @@ class Layout:
             for name in (*pose, *joints)
         ]
 
+    def difference(self, other: "Layout") -> str | None:
+        """The joints and pads that only one of the two has."""
+        odd = self._parts() ^ other._parts()
+        return listing(sorted(odd), limit=6) if odd else None
+
+    def _parts(self) -> set[str]:
+        pads = self.pads.items()
+        return {
+            *self.names(()),
+            *(f"{side} {n} ({w})" for side, own in pads for n, w in own.items()),
+        }
+
     def hands(self, episode: Episode, vector: str) -> list[tuple[Hand, np.ndarray]]:
         """Each hand of the "state" or the "action", with its joints [rows, joints]."""
         hands = episode.actions if vector == "action" else episode.hands

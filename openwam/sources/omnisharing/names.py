@@ -34,6 +34,10 @@ class EpisodeName:
     person: str
     hand_model: HandModel
 
+    @staticmethod
+    def fits(path: str) -> bool:
+        return bool(_NAME.fullmatch(os.path.basename(path)))
+
     @classmethod
     def parse(cls, path: str) -> "EpisodeName":
         if not (match := _NAME.fullmatch(os.path.basename(path))):

@@ -1,0 +1,64 @@
+"""One OmniSharing camera as a LeRobot video: its packets where they line up, else its frames."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from openwam.config import plain
+from openwam.convert.encoding import Encoding, frame_rate
+from openwam.convert.episode import CopiedVideo, Frames
+from openwam.errors import DataError
+from openwam.sources.omnisharing import Episode
+from openwam.sources.omnisharing.cameras import Calibration, CoverageError, Stream
+from openwam.video.remux import Cut, cut, write_cut
+
+
+@dataclass(frozen=True)
+class VideoRules:
+    encoding: Encoding
+    copy: bool
+    allows_margins: bool  # Whether a video may hold frames before and after its episode's.
+    max_gap_ms: float
+
+
+def convert_camera(
+    episode: Episode, name: str, rules: VideoRules
+) -> tuple[Frames | CopiedVideo, dict[str, Any]]:
+    """The video, and its calibration as JSON values."""
+    try:
+        stream, frames = episode.camera(name), episode.frame_numbers(name, rules.max_gap_ms)
+    except CoverageError as error:
+        raise DataError(f"{error} See --camera and --max-camera-gap-ms.") from error
+    with stream.video() as video:
+        stretch = cut(video.index, frames) if rules.copy else None
+        keyframe = video.index.groups(frames[:1].tolist())[0][0]
+        [picture] = video.decode_in_order([keyframe])
+    size = picture.height, picture.width
+    stored = rules.encoding.size_of(*size)
+    calibration = plain(asdict(_resized(stream.calibration, *np.divide(stored, size))))
+    # Such a video may be joined to others later, which only a stream's own start is sure to allow.
+    is_exact = stretch and len(stretch.positions) == len(frames) and not stretch.positions[0]
+    if stretch and stored == size and (is_exact or rules.allows_margins):
+        return CopiedVideo(partial(_copy, stream, stretch, picture), stretch.lead), calibration
+    return stream.pictures(frames.tolist()), calibration
+
+
+def _copy(stream: Stream, stretch: Cut, picture: av.VideoFrame, path: Path, fps: float) -> None:
+    with stream.video() as video:
+        write_cut(path, video, stretch, picture, frame_rate(fps))
+
+
+def _resized(calibration: Calibration, down: float, across: float) -> Calibration:
+    """Pixel centres lie at whole numbers, as in OpenCV."""
+    scale = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
+    intrinsics, height, width = calibration.intrinsics, calibration.height, calibration.width
+    return replace(
+        calibration,
+        intrinsics=None if intrinsics is None else scale @ intrinsics,
+        height=height and round(height * down),
+        width=width and round(width * across),
+    )
