@@ -165,6 +165,16 @@ def test_a_copy_shows_the_same_pictures_on_the_new_clock(
         assert numbers(video, [lead, lead + len(frames) - 1]) == [frames[0], frames[-1]]
 
 
+@pytest.mark.parametrize(("name", "count"), [("closed-gop", 5), ("open-gop", 1)])
+def test_a_copy_marks_no_keyframe_that_has_frames_before_it(streams, name, count, tmp_path):
+    copy(tmp_path / "copy.mp4", streams[name, "hevc"], range(FRAMES))
+    with VideoFile(str(tmp_path / "copy.mp4")) as video:
+        keyframes = np.flatnonzero(video.index.is_keyframe)
+        assert (
+            len(keyframes) >= count and (video.index.rank_of_packet[keyframes] == keyframes).all()
+        )
+
+
 def test_frames_with_a_gap_or_repeat_cannot_be_copied(streams):
     index = opened(streams["low-delay", "hevc"]).index
     assert cut(index, np.array([3, 4, 6])) is cut(index, np.array([3, 3, 4])) is None

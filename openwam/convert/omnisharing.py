@@ -71,7 +71,9 @@ def convert_omnisharing(
     contents = _survey(folder, names, choices, executor)
     options = {"converter": "omnisharing", "version": FORMAT_VERSION} | asdict(choices)
     output = replace(output, options=options | asdict(contents))
-    rules = VideoRules(output.encoding or Encoding(), choices.copy, output.format == "v3.0", choices.max_gap_ms)
+    rules = VideoRules(
+        output.encoding or Encoding(), choices.copy, output.format == "v2.1", choices.max_gap_ms
+    )
     recordings = [Recording(name, _version(folder, name)) for name in names]
     read = partial(_read, folder, choices, contents, rules, output.fps)
     return convert(target, recordings, read, output, executor, skip_bad)

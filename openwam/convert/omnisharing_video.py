@@ -21,7 +21,7 @@ from openwam.video.remux import Cut, cut, write_cut
 class VideoRules:
     encoding: Encoding
     copy: bool
-    allows_margins: bool  # Whether a video may hold frames before and after its episode's.
+    will_be_joined: bool  # v2.1: a video holds just its rows, and lerobot's upgrade joins them.
     max_gap_ms: float
 
 
@@ -35,14 +35,17 @@ def convert_camera(
         raise DataError(f"{error} See --camera and --max-camera-gap-ms.") from error
     with stream.video() as video:
         stretch = cut(video.index, frames) if rules.copy else None
+        if stretch and rules.will_be_joined:
+            is_exact = len(stretch.places) == len(frames)
+            # Clips of keyframes alone are decoded with no delay, which no copy can follow.
+            if not (is_exact and stretch.can_be_joined(video) and rules.encoding.gop > 1):
+                stretch = None
         keyframe = video.index.groups(frames[:1].tolist())[0][0]
         [picture] = video.decode_in_order([keyframe])
     size = picture.height, picture.width
     stored = rules.encoding.size_of(*size)
     calibration = plain(asdict(_resized(stream.calibration, *np.divide(stored, size))))
-    # Such a video may be joined to others later, which only a stream's own start is sure to allow.
-    is_exact = stretch and len(stretch.positions) == len(frames) and not stretch.positions[0]
-    if stretch and stored == size and (is_exact or rules.allows_margins):
+    if stretch and stored == size:
         return CopiedVideo(partial(_copy, stream, stretch, picture), stretch.lead), calibration
     return stream.pictures(frames.tolist()), calibration
 

@@ -7,6 +7,7 @@ from openwam.video.packets import StreamFormat
 _H264_SLICE, _H264_SIDE_NOTES = 1, (6, 9)  # SEI and access unit delimiter.
 _HEVC_UNREFERENCED_SLICES, _HEVC_SIDE_NOTES = (0, 2, 4, 6, 8), (35, 39, 40)
 _H264_SPS, _H264_PPS, _HEVC_SPS, _HEVC_PPS = 7, 8, 33, 34
+_HEVC_IDR = (19, 20)
 _MAX_UNITS = 256
 _HOLE = bytes(64)
 
@@ -31,6 +32,10 @@ def has_parameter_sets(packet: memoryview, stream: StreamFormat) -> bool:
     if stream.decoder == "h264":
         return any(header & 31 in (_H264_SPS, _H264_PPS) for header in headers)
     return any(header >> 1 in (_HEVC_SPS, _HEVC_PPS) for header in headers)
+
+
+def resets_hevc_decoder(packet: memoryview, stream: StreamFormat) -> bool:
+    return any(header >> 1 in _HEVC_IDR for header in _unit_headers(packet, stream))
 
 
 def has_hole(packet: memoryview, stream: StreamFormat) -> bool:

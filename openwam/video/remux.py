@@ -8,10 +8,14 @@ from pathlib import Path
 import av
 import numpy as np
 
-from openwam.video import annexb, hevc
+from openwam.video import annexb, hevc, nal
 from openwam.video.decoder import Video
 from openwam.video.index import VideoIndex
 from openwam.video.packets import StreamFormat
+
+# Frames by which decoding runs ahead of showing. Clips can be joined only if they agree on it,
+# and this is x265's.
+_USUAL_DELAY = 2
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,20 @@ class Cut:
     positions: np.ndarray  # Of the packets in the source.
     places: np.ndarray  # Of their pictures in the copy.
     lead: int  # Frames before the stretch, from its keyframe on.
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """For each packet, how much later its picture is shown than stored."""
+        return self.places - np.arange(len(self.places))
+
+    @property
+    def delay(self) -> int:
+        return max(_USUAL_DELAY, -int(self.offsets.min()))
+
+    def can_be_joined(self, video: Video) -> bool:
+        """Whether the copy may follow another clip in one file."""
+        first = memoryview(video.packet(int(self.positions[0])))
+        return self.delay == _USUAL_DELAY and nal.resets_hevc_decoder(first, video.index.format)
 
 
 def cut(index: VideoIndex, frames: np.ndarray) -> Cut | None:
@@ -44,7 +62,10 @@ def write_cut(
     stream_format = video.index.format
     units = list(hevc.record_units(stream_format.extradata))
     parameter_sets = _framed(units, stream_format)
-    delay = int((np.arange(len(stretch.places)) - stretch.places).max())
+    # Other readers seek to a keyframe for the frames shown just before it, and lose them. So the
+    # keyframes of open GOPs are not marked.
+    is_keyframe = video.index.is_keyframe[stretch.positions] & (stretch.offsets == 0)
+    delay = stretch.delay
     headers = io.BytesIO(b"".join(annexb.START_CODE + unit for unit in units))
     with av.open(headers, "r", format="hevc") as template, av.open(path, "w", "mp4") as container:
         # A stream that is made from a template opens no encoder.
@@ -58,9 +79,9 @@ def write_cut(
             zip(stretch.positions.tolist(), stretch.places.tolist(), strict=True)
         ):
             packet = video.packet(position)
-            if packet.is_keyframe:  # With its parameter sets, it survives being joined to others.
+            if is_keyframe[step]:  # With its parameter sets, it survives being joined to others.
                 packet = av.Packet(parameter_sets + bytes(packet))
-                packet.is_keyframe = True
+            packet.is_keyframe = bool(is_keyframe[step])
             packet.stream, packet.time_base = stream, 1 / rate
             packet.pts, packet.dts, packet.duration = place, step - delay, 1
             container.mux(packet)
