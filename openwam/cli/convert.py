@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from openwam.cli.convert_omnisharing import omnisharing
 from openwam.cli.convert_options import (
     Cameras,
     Codec,
@@ -125,6 +126,7 @@ def two_arms(
     _run(target, episodes, output, skip_bad, executor, workers, ray_address)
 
 
+convert.command()(omnisharing)
 convert.command("robotwin", help="RoboTwin 2.0's HDF5 folders to LeRobot.")(two_arms)
 convert.command("robodojo", help="RoboDojo's HDF5 folders to LeRobot.")(two_arms)
 

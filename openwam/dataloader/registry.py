@@ -8,6 +8,7 @@ from openwam.dataloader.bases import BaseDataset
 from openwam.dataloader.lerobot import LeRobotReader
 from openwam.dataloader.libero import LiberoDataset
 from openwam.dataloader.mixture import MixtureDataset
+from openwam.dataloader.omnisharing import OmniSharingDataset
 from openwam.dataloader.robocasa365 import RoboCasa365Dataset
 from openwam.dataloader.robodojo import RoboDojoDataset
 from openwam.dataloader.robotwin import RoboTwinDataset
@@ -22,6 +23,7 @@ DATASET_REGISTRY: dict[str, Any] = {
     "libero": LiberoDataset,
     "mixture": MixtureDataset,
     "pack": PACKDataset,
+    "omnisharing": OmniSharingDataset,
     "robocasa365": RoboCasa365Dataset,
     "robodojo": RoboDojoDataset,
     "robotwin": RoboTwinDataset,
