@@ -1,42 +1,20 @@
 """The command line, the writer behind the demo, and the examples in the docs."""
 
 import re
-import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
+from command_line import openwam as openwam
 from PIL import Image
 from recordings import record
-from videos import picture
 
-from openwam import DatasetError
-from openwam.cli import main
-from openwam.convert.lerobot_writer import Episode, write_lerobot
-from openwam.dataloader import DATASET_REGISTRY
+from openwam.dataloader.bases import lerobot_statistics
 from openwam.dataloader.lerobot import LeRobotSettings
 
 REPOSITORY = Path(__file__).parents[1]
-
-
-@pytest.fixture
-def openwam(monkeypatch, capsys, tmp_path):
-    """Runs the command in an empty folder. Returns its exit status or error, and its output."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    registered = dict(DATASET_REGISTRY)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["openwam", *map(str, arguments)])
-        with warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, capsys.readouterr().out
-
-    yield run
-    DATASET_REGISTRY.clear()
-    DATASET_REGISTRY.update(registered)
 
 
 def test_the_demo_and_the_examples_that_use_its_data(openwam):
@@ -90,6 +68,33 @@ def test_stats_creates_a_named_file_but_never_replaces_one(openwam, recording):
     assert Path("run/s.npy").read_text() == "mine"
 
 
+def test_stats_reports_each_source_of_a_mixture(openwam, tmp_path):
+    made = {name: record(tmp_path / name, seed=seed) for seed, name in enumerate(["a", "b"])}
+    sources = {name: one.config() for name, one in made.items()}
+    sources["off"] = {"type": "lerobot", "dataset_dir": "absent", "enabled": False}
+    Path("c.yaml").write_text(yaml.safe_dump({"type": "mixture", "datasets": sources}))
+    status, output = openwam("stats", "c.yaml")
+    assert status == 0
+    for (name, one), part in zip(made.items(), output.split("Source ")[1:], strict=True):
+        largest = max(actions[:, 0].max() for actions in one.actions.values())
+        assert part.startswith(name) and f"{largest:.5g}" in part and str(one.root) in part
+
+
+def test_stats_on_processes_equal_those_that_a_reader_computes(openwam, tmp_path, monkeypatch):
+    monkeypatch.setattr(lerobot_statistics, "_TASK_ROWS", 1)
+    made = record(tmp_path / "data", [150] * 9, version="v2.1", cameras=(), codec=None)
+    made.declare("head", dtype="video", shape=[64, 96, 3])
+    file = made.root / "meta/normalization_stats.npy"
+    made.build(check_video_files=False)
+    expected = file.read_bytes()
+    file.unlink()
+    assert openwam("stats", "lerobot", "dataset_dir=data", "--workers", 3)[0] == 0
+    assert file.read_bytes() == expected
+    made.set_cell("action", 5, [0, np.nan, 0], episode=7)
+    status, _ = openwam("stats", "lerobot", "dataset_dir=data", "--workers", 3)
+    assert "episode 7: column 'action' holds NaN" in status
+
+
 def test_stats_for_a_reader_of_ones_own(openwam, recording):
     Path("my_reader.py").write_text(
         "from openwam.dataloader import DATASET_REGISTRY as readers\n"
@@ -120,13 +125,6 @@ def test_stats_for_a_reader_of_ones_own(openwam, recording):
 def test_a_mistake_is_one_line(openwam, arguments, message):
     status, _ = openwam("stats", *arguments)
     assert status.startswith("Error: ") and message in status and "\n" not in status
-
-
-def test_a_failed_conversion_leaves_nothing(tmp_path):
-    episode = Episode("task", {"action": np.zeros((3, 2), np.float32)}, {"head": [picture(0)] * 2})
-    with pytest.raises(DatasetError, match="3 rows but 2 frames"):
-        write_lerobot(tmp_path / "out/data", [episode], 10)
-    assert not list((tmp_path / "out").iterdir())
 
 
 def test_every_config_key_is_documented():

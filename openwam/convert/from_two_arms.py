@@ -92,7 +92,7 @@ class TwoArmEpisodes:
             list(islice(cycle(reader.instructions(0)), len(states))),
             {"observation.state": states, "action": np.concatenate([states[1:], states[-1:]])},
             videos,
-            features={"observation.state": feature, "action": feature},
+            features={"observation.state": feature, "action": feature | {"is_next_state": True}},
             details={"task_name": reader.task_name, "source_path": recording.name},
             robot_type=path.name.removesuffix("_clean_50").removesuffix("_randomized_500"),
         )

@@ -1,5 +1,6 @@
 """Run one function over many items, on local processes or on a Ray cluster."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -32,6 +33,10 @@ def open_executor(
         return
     if workers == 0:
         raise ConfigError("--workers 0 means this process alone, so it cannot go with Ray.")
+    ray_address = ray_address or os.environ.get("RAY_ADDRESS")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if not ray_address:  # Despite its name, this keeps a Ray of our own on loopback on any system.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     import_extra("ray", "ray")
     from openwam.executors.ray_cluster import connected
 

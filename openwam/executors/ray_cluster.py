@@ -60,11 +60,9 @@ class RayCluster:
 @contextmanager
 def connected(address: str | None, workers: int | None) -> Iterator[RayCluster]:
     """A connection that the caller made is used, and left open."""
-    if ray.is_initialized() and not address:
+    if ray.is_initialized():
         yield RayCluster(workers)
         return
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    address = address or os.environ.get("RAY_ADDRESS")
     options: dict[str, Any] = {} if address else {"include_dashboard": False}
     try:
         ray.init(address or "local", logging_level=logging.ERROR, **options)
