@@ -86,10 +86,10 @@ def test_stats_on_processes_equal_those_that_a_reader_computes(openwam, tmp_path
     made.declare("head", dtype="video", shape=[64, 96, 3])
     file = made.root / "meta/normalization_stats.npy"
     made.build(check_video_files=False)
-    expected = file.read_bytes()
+    expected = np.load(file, allow_pickle=True).item()
     file.unlink()
     assert openwam("stats", "lerobot", "dataset_dir=data", "--workers", 3)[0] == 0
-    assert file.read_bytes() == expected
+    np.testing.assert_equal(np.load(file, allow_pickle=True).item(), expected)
     made.set_cell("action", 5, [0, np.nan, 0], episode=7)
     status, _ = openwam("stats", "lerobot", "dataset_dir=data", "--workers", 3)
     assert "episode 7: column 'action' holds NaN" in status

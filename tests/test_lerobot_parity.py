@@ -148,9 +148,7 @@ def test_lerobots_script_and_ours_convert_our_v21(tmp_path, openwam, codec):
             np.testing.assert_allclose(ours.meta.stats[feature][name], values, atol=1e-9)
 
 
-def test_lerobot_reads_every_kind_of_column_and_can_edit_the_dataset(tmp_path):
-    from lerobot.datasets.dataset_tools import delete_episodes
-
+def test_lerobot_reads_every_kind_of_column(tmp_path):
     def enriched(episode):
         steps = np.arange(len(episode.columns["action"]))
         extras = {
@@ -166,6 +164,13 @@ def test_lerobot_reads_every_kind_of_column_and_can_edit_the_dataset(tmp_path):
     item = dataset[24]
     assert item["pose"].tolist() == (24 * np.eye(4)[:3]).tolist()
     assert (item["reward"], item["done"], item["phase"]) == (12, True, "阶段 24")
+
+
+def test_lerobot_can_edit_what_we_write(tmp_path):
+    from lerobot.datasets.dataset_tools import delete_episodes
+
+    write_lerobot(tmp_path / "data", episodes(), FPS)
+    dataset = LeRobotDataset("test/parity", tmp_path / "data")
     shorter = delete_episodes(dataset, [0], tmp_path / "shorter", "test/shorter")
     assert len(shorter) == sum(LENGTHS[1:]) and number_in(pixels(shorter[0][CAMERA])) == LENGTHS[0]
 

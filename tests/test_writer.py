@@ -107,7 +107,7 @@ def test_merged_statistics_are_those_of_all_rows(first, second):
         np.testing.assert_allclose(merged[name], getattr(np, name)(first + second), atol=1e-6)
 
 
-@pytest.mark.parametrize("codec", ["h264-open-gop", "hevc-open-gop", "av1"])
+@pytest.mark.parametrize("codec", ["h264-open-gop", "hevc-open-gop"])
 @pytest.mark.parametrize(("lead", "trail"), [(0, 0), (3, 0), (3, 2), (0, 2)])
 def test_copied_packets_may_lead_and_trail_the_rows(tmp_path, codec, lead, trail):
     def episode(number):

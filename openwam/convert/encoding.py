@@ -99,14 +99,14 @@ def encode(
                 context = stream.codec_context
             elif _size(frame) != size:
                 raise DataError(f"frame {count - 1} is {_size(frame)}, but frame 0 is {size}.")
-            is_full = frame.color_range == FULL_RANGE or frame.format.name.startswith("yuvj")
+            is_full = frame.color_range == FULL_RANGE or not _is_plain_yuv(frame)
             frame = reformatter.reformat(
                 frame,
                 context.width,
                 context.height,
                 context.pix_fmt,
-                src_color_range=FULL_RANGE if is_full or frame.format.is_rgb else LIMITED_RANGE,
-                dst_color_range=LIMITED_RANGE,
+                src_color_range=FULL_RANGE if is_full else LIMITED_RANGE,
+                dst_color_range=context.color_range,
                 **_ONE_THREAD,
             )
             # A decoded frame's type would be forced on the encoder.
@@ -123,6 +123,11 @@ def _as_frame(frame: np.ndarray | av.VideoFrame) -> av.VideoFrame:
     if frame.dtype != np.uint8 or frame.shape[2:] != (3,):
         raise DataError(f"a frame is {frame.dtype} {list(frame.shape)}, not uint8 [H, W, 3].")
     return av.VideoFrame.from_ndarray(frame, "rgb24")
+
+
+def _is_plain_yuv(frame: av.VideoFrame) -> bool:
+    """RGB, grey and JPEG's YUV always have the full range."""
+    return not (frame.format.is_rgb or frame.format.name.startswith(("yuvj", "gray")))
 
 
 def _size(frame: av.VideoFrame) -> str:
@@ -146,5 +151,7 @@ def _add_stream(
         raise DataError(f"the frames are {_size(frame)}, but av1 needs even sizes. Use h264.")
     context.pix_fmt = "yuv444p" if is_odd else "yuv420p"
     context.colorspace = frame.colorspace if frame.format.name.startswith("yuv") else _BT601
-    context.color_range, context.thread_count = LIMITED_RANGE, 1
+    # Older releases of av leave a frame's range alone unless its format or size changes too.
+    stays_full = frame.color_range == FULL_RANGE and _is_plain_yuv(frame)
+    context.color_range, context.thread_count = FULL_RANGE if stays_full else LIMITED_RANGE, 1
     return stream
