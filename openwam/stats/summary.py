@@ -7,10 +7,14 @@ kept.
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
+
+from openwam.errors import DataError
+from openwam.executors.base import Executor, Failure, ambient_executor
 
 FIELDS = ("mean", "std", "min", "max", "q01", "q99")
 MAX_WORKERS = 4
@@ -102,29 +106,58 @@ class Summary:
         self._count += count
 
 
+Summaries = dict[str, Summary]
+
+
 def summarize(
-    tasks: Iterable[Task], total_rows: int, widths: Mapping[str, int]
+    tasks: Iterable[Task],
+    total_rows: int,
+    widths: Mapping[str, int],
+    advance: Callable[[int], object] = lambda rows: None,
 ) -> dict[str, Block]:
     """The statistics of each named array. Tasks merge in order, so timing cannot change a bit."""
     totals = {name: Summary(total_rows, width) for name, width in widths.items()}
+    executor = ambient_executor.get()
+    for parts in _on_executor(executor, tasks, totals) if executor else _on_threads(tasks, totals):
+        for name, part in parts.items():
+            totals[name].merge(part)
+        advance(max((part._count for part in parts.values()), default=0))
+    return {name: total.result() for name, total in totals.items()}
 
-    def reduce(task: Task) -> dict[str, Summary]:
-        parts = {name: total.branch() for name, total in totals.items()}
-        for arrays in task():
-            for name, part in parts.items():
-                part.add(arrays[name])
-        return parts
 
-    pending: deque[Future[dict[str, Summary]]] = deque()
+def _reduce(totals: Summaries, task: Task) -> Summaries:
+    parts = {name: total.branch() for name, total in totals.items()}
+    for arrays in task():
+        for name, part in parts.items():
+            part.add(arrays[name])
+    return parts
 
-    def merge_down_to(limit: int) -> None:
-        while len(pending) > limit:
-            for name, part in pending.popleft().result().items():
-                totals[name].merge(part)
 
+def _on_threads(tasks: Iterable[Task], totals: Summaries) -> Iterator[Summaries]:
+    pending: deque[Future[Summaries]] = deque()
     with ThreadPoolExecutor(min(MAX_WORKERS, os.cpu_count() or 1)) as pool:
         for task in tasks:
-            pending.append(pool.submit(reduce, task))
-            merge_down_to(MAX_PENDING - 1)
-        merge_down_to(0)
-    return {name: total.result() for name, total in totals.items()}
+            pending.append(pool.submit(_reduce, totals, task))
+            if len(pending) == MAX_PENDING:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _on_executor(
+    executor: Executor, tasks: Iterable[Task], totals: Summaries
+) -> Iterator[Summaries]:
+    listed = list(tasks)  # They hold the reader, so they go with the function, once.
+    seen = {name: total.branch() for name, total in totals.items()}
+    for parts in executor.map(partial(_reduce_in_worker, listed, seen), range(len(listed))):
+        if isinstance(parts, Failure):
+            raise DataError(f"The statistics cannot be computed: {parts.cause}")
+        yield parts
+
+
+def _reduce_in_worker(tasks: list[Task], seen: Summaries, number: int) -> Summaries:
+    """Each worker's own `seen` lets it drop values that cannot matter, before sending the rest."""
+    parts = _reduce(seen, tasks[number])
+    for name, part in parts.items():
+        seen[name].merge(part)
+    return parts

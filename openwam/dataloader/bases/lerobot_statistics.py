@@ -65,16 +65,16 @@ class TrainingRows:
     def count(self) -> int:
         return int(self.selection.lengths.sum() if self._is_whole else self._used_rows().sum())
 
-    def tasks(self, advance: Callable[[int], object]) -> Iterator[Task]:
+    def tasks(self) -> Iterator[Task]:
         used = None if self._is_whole else self._used_rows()
         blocks, rows = [], 0
         for block in self.source.blocks(np.unique(self.selection.episodes)):
             blocks.append(block)
             rows += self.source.lengths[block].sum()
             if rows >= _TASK_ROWS:
-                yield partial(self._read, blocks, used, advance)
+                yield partial(self._read, blocks, used)
                 blocks, rows = [], 0
-        yield partial(self._read, blocks, used, advance)
+        yield partial(self._read, blocks, used)
 
     @property
     def _is_whole(self) -> bool:
@@ -95,7 +95,7 @@ class TrainingRows:
         return used
 
     def _read(
-        self, blocks: list[np.ndarray], used: np.ndarray | None, advance: Callable[[int], object]
+        self, blocks: list[np.ndarray], used: np.ndarray | None
     ) -> Iterator[Mapping[str, np.ndarray]]:
         for block in blocks:
             for batch in self.source.scan(block):
@@ -103,7 +103,6 @@ class TrainingRows:
                     batch = batch.where(used[self._first_rows[batch.episodes] + batch.steps])
                 if len(batch.steps):
                     yield finite_vectors(self.source, batch, self.vectors)
-                    advance(len(batch.steps))
 
 
 def finite_vectors(
@@ -136,8 +135,9 @@ def computed_statistics(recipe: Recipe, parts: Sequence[TrainingRows], mode: str
 
     def compute() -> Document:
         with tqdm(total=total, desc="Statistics", unit=" rows", unit_scale=True, delay=2) as bar:
-            tasks = (task for part in parts for task in part.tasks(bar.update))
-            blocks = summarize(tasks, total, {k: max(v) for k, v in recipe.widths.items()})
+            tasks = (task for part in parts for task in part.tasks())
+            widths = {vector: max(allowed) for vector, allowed in recipe.widths.items()}
+            blocks = summarize(tasks, total, widths, bar.update)
         for vector, dims in recipe.rot6d_dims.items():
             pin_rot6d_identity(blocks[vector], dims)
         named = {block_name(recipe.action_mode, vector): block for vector, block in blocks.items()}

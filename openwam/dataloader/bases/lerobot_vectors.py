@@ -225,6 +225,9 @@ class VectorHooks(WindowDataset):
         self._check_rows(rows)
         return self._raw_vectors(rows)
 
+    def _summarized_vectors(self, rows: Rows) -> dict[str, np.ndarray]:
+        return self._checked_vectors(rows)
+
     def _normalized(self, vectors: Rows) -> tuple[np.ndarray | None, np.ndarray | None]:
         mode, actions, states = self._normalize_mode, vectors.get("action"), vectors.get("state")
         state_stats = self._state_stats or self._normalization_stats
@@ -290,7 +293,7 @@ def pooled_statistics(readers: Sequence[VectorHooks]) -> statistics.Statistics:
     first = readers[0]
     mode, given = str(first._normalize_mode), first._settings.normalization_stats_path
     parts = [
-        statistics.TrainingRows(reader._source, reader._training, reader._checked_vectors)
+        statistics.TrainingRows(reader._source, reader._training, reader._summarized_vectors)
         for reader in readers
     ]
     if given is None:

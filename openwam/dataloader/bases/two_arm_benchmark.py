@@ -65,6 +65,12 @@ class TwoArmLeRobotReader(LeRobotBenchmark):
     def _raw_states(self, rows: Rows) -> np.ndarray:
         return rows["observation.state"]
 
+    def _summarized_vectors(self, rows: Rows) -> dict[str, np.ndarray]:
+        """What was converted from HDF5 is normalized as it was there: actions like states."""
+        vectors = super()._summarized_vectors(rows)
+        is_converted = self._root.info_document["features"]["action"].get("is_next_state")
+        return vectors | {"action": vectors["state"]} if is_converted else vectors
+
     def _train_min_window_len(self) -> int:
         return 2
 
