@@ -91,7 +91,12 @@ def _is_writable(folder: Path) -> bool:
 def write_document(path: Path, document: Document) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with published_whole(path) as partial, partial.open("xb") as file:
-        np.save(file, np.array(document, object), allow_pickle=True)
+        if path.suffix.lower() == ".json":
+            file.write(
+                json.dumps(document, indent=2, default=lambda array: array.tolist()).encode()
+            )
+        else:
+            np.save(file, np.array(document, object), allow_pickle=True)
         file.flush()
         os.fsync(file.fileno())
 

@@ -115,14 +115,21 @@ def summarize(
     widths: Mapping[str, int],
     advance: Callable[[int], object] = lambda rows: None,
 ) -> dict[str, Block]:
-    """The statistics of each named array. Tasks merge in order, so timing cannot change a bit."""
+    """The statistics of each named array."""
     totals = {name: Summary(total_rows, width) for name, width in widths.items()}
+    accumulate(tasks, totals, advance)
+    return {name: total.result() for name, total in totals.items()}
+
+
+def accumulate(
+    tasks: Iterable[Task], totals: Summaries, advance: Callable[[int], object] = lambda rows: None
+) -> None:
+    """Add the named arrays to `totals`. Tasks merge in order, so timing cannot change a bit."""
     executor = ambient_executor.get()
     for parts in _on_executor(executor, tasks, totals) if executor else _on_threads(tasks, totals):
         for name, part in parts.items():
             totals[name].merge(part)
         advance(max((part._count for part in parts.values()), default=0))
-    return {name: total.result() for name, total in totals.items()}
 
 
 def _reduce(totals: Summaries, task: Task) -> Summaries:
