@@ -26,23 +26,27 @@ def resolve_mode(mode: object) -> str | None:
     return choose(mode, MODE_FIELDS, "normalization mode")
 
 
-def apply_normalization(arr: ArrayLike, stats: Stats | None, mode: str | None) -> np.ndarray:
+def apply_normalization(
+    arr: ArrayLike, stats: Stats | None, mode: str | None, epsilon: float = EPSILON
+) -> np.ndarray:
     """`arr` [..., D] scaled to [-1, 1] and clipped there, or as z-scores."""
     values, mode = np.asarray(arr), resolve_mode(mode)
     if mode is None:
         return values
-    origin, unit = _origin_and_unit(stats, mode, values)
+    origin, unit = _origin_and_unit(stats, mode, values, epsilon)
     # Clipping must not pass an infinity off as a valid value.
     scaled = np.where(np.isinf(values), np.nan, values - origin) / unit
     return float_like(values, scaled if mode == "z-score" else (2 * scaled - 1).clip(-1, 1))
 
 
-def invert_normalization(arr: ArrayLike, stats: Stats | None, mode: str | None) -> np.ndarray:
+def invert_normalization(
+    arr: ArrayLike, stats: Stats | None, mode: str | None, epsilon: float = EPSILON
+) -> np.ndarray:
     """Physical units again. Nothing is clipped."""
     values, mode = np.asarray(arr), resolve_mode(mode)
     if mode is None:
         return values
-    origin, unit = _origin_and_unit(stats, mode, values)
+    origin, unit = _origin_and_unit(stats, mode, values, epsilon)
     scaled = values if mode == "z-score" else (values.astype(np.float64) + 1) / 2
     return float_like(values, scaled * unit + origin)
 
@@ -82,7 +86,7 @@ def stat_fields(
 
 
 def _origin_and_unit(
-    stats: Stats | None, mode: str, values: np.ndarray | None = None
+    stats: Stats | None, mode: str, values: np.ndarray | None = None, epsilon: float = EPSILON
 ) -> tuple[np.ndarray, np.ndarray]:
     first, second = stat_fields(stats, MODE_FIELDS[mode], values)
-    return first, np.maximum(second if mode == "z-score" else second - first, EPSILON)
+    return first, np.maximum(second if mode == "z-score" else second - first, epsilon)

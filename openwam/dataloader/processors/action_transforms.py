@@ -1,0 +1,172 @@
+"""Invertible changes to a window's actions and states, each {key: tensor [..., steps, width]}.
+
+Each returns a new batch. Any object with such `forward` and `backward` methods serves as well.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from openwam.config import check_keys, choose
+from openwam.dataloader.processors.shape_meta import VECTORS, Batch
+from openwam.dataloader.utils.arrays import as_array, float_like, same_kind
+from openwam.dataloader.utils.rotations import REPRESENTATIONS, Representation
+from openwam.errors import ConfigError, listing
+
+
+def _reordered(base: Representation, order: list[int]) -> Representation:
+    return Representation(
+        base.width,
+        lambda values: base.to_matrix(values[..., np.argsort(order)]),
+        lambda matrix: base.from_matrix(matrix)[..., order],
+    )
+
+
+def _of_matrix(base: Representation, change: Any, undo: Any) -> Representation:
+    return Representation(
+        base.width,
+        lambda values: change(base.to_matrix(values)),
+        lambda matrix: base.from_matrix(undo(matrix)),
+    )
+
+
+def _euler(name: str, shift: int) -> Representation:
+    """With every axis renamed to the one `shift` later: xyz becomes yzx."""
+    change, undo = (partial(np.roll, shift=by, axis=(-2, -1)) for by in (shift, -shift))
+    return _of_matrix(REPRESENTATIONS[name], change, undo)
+
+
+_COLUMN_MAJOR = Representation(
+    9,
+    lambda values: values.reshape(*values.shape[:-1], 3, 3).mT,
+    lambda matrix: matrix.mT.reshape(*matrix.shape[:-2], 9),
+)
+# FastWAM's conventions, which differ from the readers' for quaternions and rotation_6d.
+_ROTATIONS = {
+    "quaternion": _reordered(REPRESENTATIONS["quaternion"], [1, 2, 3, 0]),
+    "axis_angle": REPRESENTATIONS["axis_angle"],
+    "rotation_6d": _of_matrix(
+        REPRESENTATIONS["rotation_6d"], np.matrix_transpose, np.matrix_transpose
+    ),
+    "rotation_9d": _COLUMN_MAJOR,
+    "matrix": _COLUMN_MAJOR,
+    **{f"euler_{axes}": _euler("euler_xyz", by) for by, axes in enumerate(("xyz", "yzx", "zxy"))},
+    **{f"euler_{axes}": _euler("euler_zyx", by) for by, axes in enumerate(("zyx", "xzy", "yxz"))},
+}
+
+
+def _split_pose(pose: Any, rotation: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The position, the rotation matrix and whatever follows."""
+    values, end = as_array(pose).astype(np.float64), 3 + _ROTATIONS[rotation].width
+    if values.shape[-1] < end:
+        raise ConfigError(
+            f"A position and a {rotation} take {end} values, but the pose has {values.shape[-1]}."
+        )
+    return values[..., :3], _ROTATIONS[rotation].to_matrix(values[..., 3:end]), values[..., end:]
+
+
+def _join_pose(like: Any, rotation: str, *parts: np.ndarray) -> Any:
+    position, matrix, rest = parts
+    pose = np.concatenate([position, _ROTATIONS[rotation].from_matrix(matrix), rest], axis=-1)
+    return same_kind(like, float_like(as_array(like), pose))
+
+
+def _part(batch: Batch, vector: str, key: str) -> Any:
+    if key not in batch.get(vector, {}):
+        raise ConfigError(
+            f"A transform needs the {vector} {key!r}, but the {vector} keys are: "
+            f"{listing(batch.get(vector, ()))}."
+        )
+    return batch[vector][key]
+
+
+@dataclass
+class _Relative:
+    """Actions as seen from the window's first state, which is all that a policy has when it acts."""
+
+    keys: Sequence[str]
+
+    def __post_init__(self) -> None:
+        self.keys = [self.keys] if isinstance(self.keys, str) else list(self.keys)
+
+    def forward(self, batch: Batch) -> Batch:
+        return self._changed(batch, inverse=False)
+
+    def backward(self, batch: Batch) -> Batch:
+        return self._changed(batch, inverse=True)
+
+    def _changed(self, batch: Batch, inverse: bool) -> Batch:
+        if "action" not in batch:
+            return batch
+        actions = dict(batch["action"])
+        for key in self.keys:
+            base = _part(batch, "state", key)[..., :1, :]
+            actions[key] = self._move(_part(batch, "action", key), base, inverse)
+        return batch | {"action": actions}
+
+    def _move(self, action: Any, base: Any, inverse: bool) -> Any:
+        raise NotImplementedError
+
+
+class RelativeJointTransform(_Relative):
+    def _move(self, action: Any, base: Any, inverse: bool) -> Any:
+        if action.shape[-1] != base.shape[-1]:
+            raise ConfigError(
+                f"Relative joints need a state as wide as the action, {action.shape[-1]}, but it "
+                f"is {base.shape[-1]} wide."
+            )
+        return action + base if inverse else action - base
+
+
+class RelativePoseTransform(_Relative):
+    """A pose is xyz and a quaternion xyzw. Values after those stay as they are."""
+
+    def _move(self, action: Any, base: Any, inverse: bool) -> Any:
+        position, matrix, rest = _split_pose(action, "quaternion")
+        origin, axes, _ = _split_pose(base, "quaternion")
+        if inverse:
+            position, matrix = (axes @ position[..., None])[..., 0] + origin, axes @ matrix
+        else:
+            position, matrix = (axes.mT @ (position - origin)[..., None])[..., 0], axes.mT @ matrix
+        return _join_pose(action, "quaternion", position, matrix, rest)
+
+
+@dataclass
+class PoseRotationTransform:
+    """Rewrites the rotation that follows xyz."""
+
+    rotation_type: str  # `source_to_target`, or the target alone for quaternions.
+    category_keys: dict[str, Sequence[str]]  # The keys to change, under "action" and "state".
+
+    def __post_init__(self) -> None:
+        source, _, target = str(self.rotation_type).rpartition("_to_")
+        self._source, self._target = (
+            choose(name, _ROTATIONS, "rotation") for name in (source or "quaternion", target)
+        )
+        check_keys(self.category_keys, VECTORS)
+        self.category_keys = {
+            vector: [keys] if isinstance(keys, str) else list(keys)
+            for vector, keys in self.category_keys.items()
+        }
+
+    def forward(self, batch: Batch) -> Batch:
+        return self._converted(batch, self._source, self._target)
+
+    def backward(self, batch: Batch) -> Batch:
+        return self._converted(batch, self._target, self._source)
+
+    def _converted(self, batch: Batch, source: str, target: str) -> Batch:
+        batch = dict(batch)
+        for vector in self.category_keys.keys() & batch.keys():
+            poses = {key: _part(batch, vector, key) for key in self.category_keys[vector]}
+            batch[vector] = batch[vector] | {
+                key: _join_pose(pose, target, *_split_pose(pose, source))
+                for key, pose in poses.items()
+            }
+        return batch
+
+
+ACTION_TRANSFORMS = (RelativeJointTransform, RelativePoseTransform, PoseRotationTransform)

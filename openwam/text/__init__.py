@@ -1,0 +1,1 @@
+"""Prompts, and their embeddings: computed once, and read back for training."""

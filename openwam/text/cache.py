@@ -1,0 +1,138 @@
+"""Looking up a prompt's embedding, in shards or in its own file."""
+
+import re
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from openwam.caching import ThreadCache
+from openwam.errors import ConfigError, DataError, MissingFileError, listing
+from openwam.text.embedding import Embedding, Traits, encoder_identity, encoders_differ
+from openwam.text.prompt_files import PromptFile, PromptFiles
+from openwam.text.prompts import key_at, prompt_key, prompt_keys
+from openwam.text.settings import DTYPES, SUFFIXES, TextSettings
+from openwam.text.shards import Shards
+
+_OPENED_FILES = 256
+_recent: ThreadCache[Embedding] = ThreadCache(64 * 2**20, lambda found: 1024 + found.rows.nbytes)
+
+
+class Context(NamedTuple):
+    context: torch.Tensor  # [L, D]
+    context_mask: torch.Tensor  # bool [L]
+
+
+class TextCache:
+    """The embeddings of one length, encoder and precision in `text_embedding_cache_dir`."""
+
+    def __init__(self, settings: TextSettings) -> None:
+        self.settings = settings
+        self.files, self.shards = PromptFiles(settings), Shards(settings)
+        self.traits: Traits | None = None  # Of the first embedding; all others must agree.
+        self._encoder = encoder_identity(settings.text_encoder) if settings.text_encoder else ""
+        self._cache_key = uuid.uuid4().int
+
+    def __getitem__(self, prompt: str) -> Context:
+        """New tensors, which the caller may change."""
+        found = self.get(prompt_key(prompt))
+        if found is None:
+            raise self._missing([prompt], 1)
+        convention = self.settings.context_mask
+        attends_padding = convention == "all" if convention else found.traits.attends_padding
+        return Context(found.padded(), torch.from_numpy(found.mask | attends_padding))
+
+    def get(self, key: bytes) -> Embedding | None:
+        if found := self.shards.get(key):
+            self.admit(found.traits, "A shard")
+            return found
+        file = self.files.find(key)
+        return file and _recent.get((self._cache_key, key), lambda: self._read(key, file))
+
+    def require(self, prompts: Sequence[str]) -> None:
+        """Fail now, and not hours into training, if these cannot all be looked up."""
+        is_there = self.check(prompt_keys(prompts))
+        if not is_there.all():
+            raise self._missing([prompts[at] for at in np.flatnonzero(~is_there)], len(prompts))
+
+    def check(self, keys: np.ndarray) -> np.ndarray:
+        """Which keys have an embedding. One that does not fit the settings is an error."""
+        holders = self.shards.holders(keys)
+        for shard in (self.shards.shards[number] for number in np.unique(holders[holders >= 0])):
+            self.admit(shard.traits, str(shard.path))
+        is_there = holders >= 0
+        # Opening a million files would take many minutes, and nearly every fault shows in the size.
+        unpacked, sizes = np.flatnonzero(~is_there).tolist(), set()
+        every = -(-len(unpacked) // _OPENED_FILES)
+        for count, at in enumerate(unpacked):
+            if file := self.files.find(key := key_at(keys, at)):
+                if count % every == 0 or file.size not in sizes:
+                    self._read(key, file)
+                is_there[at] = True
+                sizes.add(file.size)
+        return is_there
+
+    def admit(self, traits: Traits, origin: str) -> None:
+        """Refuse embeddings that do not fit the settings, or those seen before."""
+        if traits == self.traits:
+            return
+        settings, first = self.settings, self.traits or traits
+        dtype = DTYPES[settings.mixed_precision] if settings.mixed_precision else first.dtype
+        encoder = self._encoder or first.encoder
+        problem = None
+        if traits.dtype != dtype:
+            problem = f"holds {traits.dtype} where {dtype} belongs. Check `mixed_precision`"
+        elif encoders_differ(traits.encoder, encoder):
+            problem = f"is from the encoder {traits.encoder}, not {encoder}. Check `text_encoder`"
+        elif traits.width != first.width:
+            problem = (
+                f"is {traits.width} wide, but other embeddings are {first.width}. Give each "
+                "encoder its own `text_encoder_id`"
+            )
+        if problem:
+            raise DataError(
+                f"{origin} {problem}, or run {settings.text_command('+overwrite=true')}."
+            )
+        if traits.attends_padding != first.attends_padding and not settings.context_mask:
+            raise ConfigError(
+                f"{settings.text_folder} mixes embeddings from programs that mask padding "
+                "differently. Set `context_mask` to `all`, as FastWAM trains, or to `tokens`, as "
+                "EasyWAM does."
+            )
+        self.traits = first._replace(encoder=first.encoder or traits.encoder)
+
+    def _read(self, key: bytes, file: PromptFile) -> Embedding:
+        found = self.files.read(key, file)
+        self.admit(found.traits, file.path)
+        return found
+
+    def _missing(self, prompts: Sequence[str], total: int) -> MissingFileError:
+        settings, folder = self.settings, self.settings.text_folder
+        labels = [
+            *self.shards.other_labels,
+            *(self.files.other_labels() if folder.is_dir() else ()),
+        ]
+        others = listing(dict.fromkeys(_as_settings(labels)), limit=4)
+        return MissingFileError(
+            f"{folder} lacks the embeddings of {len(prompts)} of {total} prompts, such as "
+            f"{prompts[0]!r:.200}, for {next(_as_settings([settings.text_label]))}. "
+            f"Run {settings.text_command()}."
+            + f" It does hold embeddings for {others}."
+            * bool(labels)
+        )
+
+
+def _as_settings(labels: Iterable[str]) -> Iterator[str]:
+    precisions = {suffix: precision for precision, suffix in SUFFIXES.items()}
+    for label in labels:
+        match = re.fullmatch(r"(.+?)_len(\d+)(?:\.(?!fp\d\d$)(.+?))?(\.fp16|\.fp32|)", label)
+        yield (
+            label
+            if match is None
+            else (
+                f"(text_encoder_id={match[3] or match[1]} context_len={match[2]} "
+                f"mixed_precision={precisions[match[4]]})"
+            )
+        )
