@@ -21,7 +21,6 @@ from openwam.stats.summary import FIELDS, Block
 
 FORMAT_VERSION = 1
 PROVENANCE = "openwam_data"  # The key under which a file says what it was computed from.
-_STEM = "normalization_stats"
 
 Document = dict[str, Any]
 
@@ -35,24 +34,29 @@ def user_cache() -> Path:
 
 
 def find_or_create(
-    folder: DatasetFolder, provenance: Mapping[str, Any], compute: Callable[[], Document]
+    folder: DatasetFolder,
+    provenance: Mapping[str, Any],
+    compute: Callable[[], Document],
+    file_name: str = "normalization_stats.npy",
+    path_key: str = "normalization_stats_path",
 ) -> tuple[Path, Document]:
     """The file with exactly this provenance. Of the processes that miss it, one computes it."""
     provenance = {"format_version": FORMAT_VERSION, **provenance}
-    own_name = f"{_STEM}-{digest(provenance)[:16]}.npy"
-    default, beside = (Path(folder.path(f"meta/{name}")) for name in (f"{_STEM}.npy", own_name))
+    stem, suffix = os.path.splitext(file_name)
+    own_name = f"{stem}-{digest(provenance)[:16]}{suffix}"
+    default, beside = (Path(folder.path(f"meta/{name}")) for name in (file_name, own_name))
     cached = user_cache() / "stats" / digest(str(folder.root))[:16] / own_name
 
     def find() -> tuple[Path, Document] | None:
         for path in filter(Path.is_file, (default, beside, cached)):
             with suppress(DatasetError):
-                if (document := read_npy_dict(path)).get(PROVENANCE) == provenance:
+                if (document := read_document(path)).get(PROVENANCE) == provenance:
                     return path, document
         return None
 
     def create() -> tuple[Path, Document]:
         if _is_writable(default.parent if default.parent.exists() else folder.root):
-            places, lock = [default, beside], Path(folder.path(f"meta/.{_STEM}.lock"))
+            places, lock = [default, beside], Path(folder.path(f"meta/.{stem}.lock"))
         else:
             places, lock = [], cached.with_suffix(".lock")
         try:
@@ -77,7 +81,7 @@ def find_or_create(
         warn(
             f"{default} was not computed for this config and these files, so it is neither used "
             f"nor changed. The statistics to keep with a checkpoint are in {path}. To use another "
-            "file, name it in `normalization_stats_path`."
+            f"file, name it in `{path_key}`."
         )
     return path, document
 
