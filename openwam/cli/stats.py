@@ -30,7 +30,9 @@ def stats(
 def _report(settings: dict[str, Any]) -> None:
     from openwam.dataloader.mixture import MixtureDataset
     from openwam.dataloader.mixture_config import source_configs
+    from openwam.dataloader.processors.dataset_stats import global_blocks
     from openwam.dataloader.registry import build_dataset, reader_class
+    from openwam.dataloader.robot_video import RobotVideoDataset
     from openwam.dataloader.utils.normalization import resolve_mode
     from openwam.stats.report import statistics_table
     from openwam.stats.store import read_document, write_document
@@ -41,18 +43,21 @@ def _report(settings: dict[str, Any]) -> None:
             print(f"Source {name}")
             _report(source)
         return
-    if "check_video_files" in getattr(reader, "CONFIG_KEYS", ()):
+    settings.pop("text_embedding_cache_dir", None)
+    path_key, suffix = "normalization_stats_path", ".npy"
+    if issubclass(reader, RobotVideoDataset):
+        path_key, suffix = "pretrained_norm_stats", ".json"
+        settings |= {"check_video_files": False, "is_training_set": True}
+    elif "check_video_files" in getattr(reader, "CONFIG_KEYS", ()):
         settings["check_video_files"] = False
         if not resolve_mode(settings.get("normalize_mode", reader.DEFAULT_NORMALIZE_MODE)):
             settings["normalize_mode"] = "min-max"  # All modes share one file.
-    target = settings.get("normalization_stats_path")
+    target = settings.get(path_key)
     target = Path(os.path.expanduser(str(target))) if target else None
     if target and not target.exists():
-        if target.suffix != ".npy":
-            raise ConfigError(
-                f"`normalization_stats_path` is {target}, but a new file must end in .npy."
-            )
-        settings["normalization_stats_path"] = None
+        if target.suffix != suffix:
+            raise ConfigError(f"`{path_key}` is {target}, but a new file must end in {suffix}.")
+        settings[path_key] = None
 
     path = getattr(build_dataset(settings, "train"), "normalization_stats_path", None)
     if path is None:
@@ -60,5 +65,5 @@ def _report(settings: dict[str, Any]) -> None:
     document = read_document(Path(path))
     if target and not target.exists():
         write_document(target, document)
-    print(statistics_table(document))
+    print(statistics_table(global_blocks(document) if suffix == ".json" else document))
     print(f"Statistics: {target or path}")

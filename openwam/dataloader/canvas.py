@@ -29,11 +29,12 @@ class Canvas:
         dataset_name: str,
         episode_numbers: np.ndarray,
         tolerated: tuple[type[Exception], ...],
+        tiles: Sequence[Tile] | None = None,
     ) -> None:
-        """`cameras` has the head first, and None for an empty place."""
+        """`cameras` has the head first, and None for an empty place. `tiles` replaces `tiling`."""
         self.shape = (settings.height, settings.width, 3)
         tiling = settings.tiling if settings.multiview else "horizontal"
-        tiles = layout_tiles(tiling, len(cameras), settings.height, settings.width)
+        tiles = tiles or layout_tiles(tiling, len(cameras), settings.height, settings.width)
         places = list(zip(cameras, tiles, strict=True))
         self._places = [(camera, tile) for camera, tile in places if camera]
         self._empty_tiles = [tile for camera, tile in places if not camera]

@@ -3,10 +3,13 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from tqdm import trange
 
+from openwam.dataloader.bases.multi_lerobot_v3_reader import MultiReader
+from openwam.dataloader.bases.window_dataset import WindowDataset
 from openwam.dataloader.mixture import MixtureDataset
 from openwam.dataloader.mixture_config import source_configs
 from openwam.dataloader.registry import build_dataset, reader_class
@@ -55,6 +58,10 @@ def _source_prompts(config: dict[str, Any]) -> list[str]:
 
 
 def _prompts(dataset: Any) -> Iterable[str]:
+    if isinstance(dataset, MultiReader):
+        return chain.from_iterable(map(_prompts, dataset.datasets))
+    if isinstance(dataset, WindowDataset):
+        return dataset._sample_prompts()
     if hasattr(dataset, "prompts"):
         return dataset.prompts()
     samples = trange(len(dataset), desc="Reading prompts", unit=" samples", delay=2)

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
-from openwam.config import Settings, one_of
+from openwam.config import one_of
 from openwam.dataloader.transforms.augmentation import Augmentation, ColorJitter, Switchable
 from openwam.dataloader.transforms.builder import TransformSettings
 from openwam.dataloader.transforms.multiview import Tiling
 from openwam.dataloader.utils.normalization import resolve_mode
 from openwam.dataloader.utils.unify_action import parse_unify_spec
+from openwam.text.settings import TextSettings
 
 OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 ActionMode = Literal["joint", "eef"]
@@ -31,7 +32,26 @@ def _gigabytes(value: object) -> object:
 CacheSize = Annotated[Literal["auto"] | float, BeforeValidator(_gigabytes)]
 
 
-class ReaderSettings(Settings):
+class SourceSettings(TextSettings):
+    """The keys that canonical and tensor samples share."""
+
+    episodes: Annotated[list[NonNegativeInt] | None, OneOrMany] = None
+    """The numbers of the episodes to use. By default, all."""
+    seed: NonNegativeInt = 42
+    """Seeds augmentation, val_fraction and total_hours."""
+    skip_missing_episodes: bool = False
+    """Leave out episodes whose files are absent, and report them."""
+    check_video_files: bool = True
+    """Confirm at start-up that every video file exists."""
+    follow_links: bool = False
+    """Allow symbolic links that lead out of the dataset's folder."""
+    frame_cache_gb: CacheSize = "auto"
+    """Memory for decoded frames, for the whole machine. Auto is up to half; 0 is none."""
+    frame_cache_dir: str | None = Field(default=None, min_length=1)
+    """A folder that keeps decoded frames between runs."""
+
+
+class ReaderSettings(SourceSettings):
     num_frames: Count = 33
     """Steps in a window. A sample has one action fewer."""
     video_stride: Count = 4
@@ -76,27 +96,14 @@ class ReaderSettings(Settings):
     color_jitter: Annotated[ColorJitter | None, Switchable] = None
     """Short for transforms.augmentation.color_jitter."""
 
-    episodes: Annotated[list[NonNegativeInt] | None, OneOrMany] = None
-    """The numbers of the episodes to use. By default, all."""
     val_fraction: float = Field(default=0.0, ge=0, lt=1)
     """The share of whole episodes held out for validation."""
     total_hours: float | None = Field(default=None, gt=0)
     """Train on a seeded choice of whole episodes that just reaches this duration."""
-    seed: NonNegativeInt = 42
-    """Seeds the validation split, total_hours and augmentation."""
-    skip_missing_episodes: bool = False
-    """Leave out episodes whose files are absent, and report them."""
-    check_video_files: bool = True
-    """Confirm at start-up that every video file exists."""
-    follow_links: bool = False
-    """Allow symbolic links that lead out of the dataset's folder."""
     dataset_id: str | None = None
     """The dataset's name in messages. By default, its path."""
-
-    frame_cache_gb: CacheSize = "auto"
-    """Memory for decoded frames, for the whole machine. Auto is up to half; 0 is none."""
-    frame_cache_dir: str | None = Field(default=None, min_length=1)
-    """A folder that keeps decoded frames between runs."""
+    templated_prompt: bool = False
+    """Put FastWAM's opening words before each prompt, as its text caches need."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -10,6 +10,8 @@ from openwam.dataloader.utils.arrays import as_array
 from openwam.errors import ConfigError, DataError, suggestion
 from openwam.sources.parquet import BadCellError, numeric_layout, to_numpy
 
+_COUNTERS = ("episode_index", "frame_index")
+
 
 class HFTable:
     """How to read the columns is settled here, once. `dataset` itself is not changed.
@@ -24,6 +26,8 @@ class HFTable:
                 f"`hf_dataset` must be a datasets.Dataset with rows, not {dataset!r:.80}."
             )
         self._columns = list(dict.fromkeys(columns))
+        counters = [name for name in _COUNTERS if name in dataset.column_names]
+        self._counters = dataset.with_format("arrow").select_columns(counters)
         self._is_transformed = dataset.format["type"] == "custom"
         if self._is_transformed:
             self._view = self._without_media(dataset)
@@ -40,6 +44,22 @@ class HFTable:
 
     def __len__(self) -> int:
         return len(self._view)
+
+    def check_order(self, numbers: np.ndarray, lengths: np.ndarray) -> None:
+        """Refuse a table that is not those episodes' rows, laid end to end."""
+        advice = "It needs every row of the root, sorted by episode and frame."
+        if len(self) != lengths.sum():
+            raise DataError(f"`hf_dataset` has {len(self)} rows, not {lengths.sum()}. {advice}")
+        episodes = np.repeat(numbers, lengths)
+        for name in self._counters.column_names:
+            found = self._counters[:][name].to_numpy()
+            if name == "episode_index":
+                is_wrong = found != episodes
+            else:
+                is_wrong = np.append(False, (np.diff(found) <= 0) & (np.diff(episodes) == 0))
+            if is_wrong.any():
+                row = int(np.argmax(is_wrong))
+                raise DataError(f"In `hf_dataset`, {name!r} is {found[row]} at row {row}. {advice}")
 
     def gather(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The columns at `rows`, which may repeat. Each distinct row is read once."""

@@ -2,7 +2,8 @@
 
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from openwam.text.embedding import Embedding, Traits, encoder_identity, encoders
 from openwam.text.prompt_files import PromptFile, PromptFiles
 from openwam.text.prompts import key_at, prompt_key, prompt_keys
 from openwam.text.settings import DTYPES, SUFFIXES, TextSettings
-from openwam.text.shards import Shards
+from openwam.text.shards import open_shards
 
 _OPENED_FILES = 256
 _recent: ThreadCache[Embedding] = ThreadCache(64 * 2**20, lambda found: 1024 + found.rows.nbytes)
@@ -30,7 +31,7 @@ class TextCache:
 
     def __init__(self, settings: TextSettings) -> None:
         self.settings = settings
-        self.files, self.shards = PromptFiles(settings), Shards(settings)
+        self.files, self.shards = PromptFiles(settings), open_shards(settings)
         self.traits: Traits | None = None  # Of the first embedding; all others must agree.
         self._encoder = encoder_identity(settings.text_encoder) if settings.text_encoder else ""
         self._cache_key = uuid.uuid4().int
@@ -55,7 +56,7 @@ class TextCache:
         """Fail now, and not hours into training, if these cannot all be looked up."""
         is_there = self.check(prompt_keys(prompts))
         if not is_there.all():
-            raise self._missing([prompts[at] for at in np.flatnonzero(~is_there)], len(prompts))
+            raise self._missing(list(compress(prompts, ~is_there)), len(prompts))
 
     def check(self, keys: np.ndarray) -> np.ndarray:
         """Which keys have an embedding. One that does not fit the settings is an error."""
@@ -122,6 +123,17 @@ class TextCache:
             + f" It does hold embeddings for {others}."
             * bool(labels)
         )
+
+
+def open_text_cache(
+    settings: TextSettings, prompts: Callable[[], Iterable[str]]
+) -> TextCache | None:
+    """The cache that `settings` names, if any, once it is known to hold all of `prompts()`."""
+    if settings.text_embedding_cache_dir is None:
+        return None
+    cache = TextCache(settings)
+    cache.require(list(dict.fromkeys(prompts())))
+    return cache
 
 
 def _as_settings(labels: Iterable[str]) -> Iterator[str]:

@@ -9,16 +9,11 @@ import numpy as np
 import torch
 
 from openwam.errors import ConfigError, DataError
+from openwam.extras import import_extra
 from openwam.text.embedding import Embedding, Traits, as_rows, dtype_name, encoder_identity
 from openwam.text.settings import WAN_ENCODER
 
-try:
-    import ftfy
-    import transformers
-except ModuleNotFoundError as error:
-    raise ConfigError(
-        f'Encoding text needs {error.name}. In the openwam folder, run: pip install ".[text]"'
-    ) from error
+ftfy, transformers = (import_extra(module, "text") for module in ("ftfy", "transformers"))
 
 _WAN_TOKENIZER = "google/umt5-xxl"
 _SORTED_PROMPTS = 16_384  # Sorted at a time, so that memory is bounded and work starts at once.
@@ -60,7 +55,9 @@ class TextEncoder:
 
     def _batches(self, prompts: Sequence[str]) -> Iterator[dict[int, list[int]]]:
         for first in range(0, len(prompts), _SORTED_PROMPTS):
-            tokens = dict(enumerate(self._tokenize(prompts[first:][:_SORTED_PROMPTS]), first))
+            tokens = dict(
+                enumerate(self._tokenize(prompts[first : first + _SORTED_PROMPTS]), first)
+            )
             # The longest go first, so that a lack of memory shows at once.
             order, start = sorted(tokens, key=lambda at: -len(tokens[at])), 0
             while start < len(order):

@@ -16,7 +16,7 @@ from openwam.text.cache import TextCache
 from openwam.text.embedding import Embedding, encoder_identity
 from openwam.text.prompts import key_at, prompt_keys
 from openwam.text.settings import DTYPES, WAN_ENCODER, WAN_ENCODER_ID, TextSettings
-from openwam.text.shards import FOLDER, Entry, Shards
+from openwam.text.shards import FOLDER, Entry, open_shards
 
 MAX_UNPACKED_PROMPTS = 10_000  # As files from Wan's encoder, 10 GiB.
 
@@ -91,7 +91,7 @@ def precompute(
             found = _encoded(cache, prompts, to_encode, attends_padding)
         store(found, len(to_encode), "Encoding")
         if options.overwrite:
-            Shards(settings).remove_superseded()
+            open_shards(settings).remove_superseded()
     kept = int(is_ours.sum()) - len(to_encode) - len(to_convert)
     return Outcome(len(to_encode), len(to_convert), kept, is_packed)
 

@@ -1,18 +1,18 @@
-"""From a task's text to the prompt that is embedded. Training and the cache both go through here."""
+"""From a task's text to the prompt that is embedded. Training and the cache share this."""
 
 import hashlib
 from collections.abc import Iterable
 
 import numpy as np
 
-TEMPLATE = (
-    "A video recorded from a robot's point of view executing the following instruction: {task}"
-)
+from openwam.conventions.spaces import VIDEO_PROMPT_PREFIX
+
+PREFIX = VIDEO_PROMPT_PREFIX
 KEY = np.dtype("S32")
 
 
 def templated(instruction: str) -> str:
-    return TEMPLATE.format(task=instruction)
+    return PREFIX + instruction
 
 
 def in_language(task: str, chinese: bool) -> str:

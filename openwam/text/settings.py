@@ -62,4 +62,8 @@ class TextSettings(Settings):
         """The command that writes the embeddings that these settings read."""
         keys = TextSettings.model_fields.keys() & self.model_fields_set - {"context_mask"}
         overrides = [f"{key}={getattr(self, key)}" for key in sorted(keys)]
-        return f"`{shlex.join(['openwam', 'text-cache', 'CONFIG', *overrides, *extra])}`"
+        words = ["openwam", "text-cache", *self._config_words(), *overrides, *extra]
+        return f"`{shlex.join(words)}`"
+
+    def _config_words(self) -> list[str]:
+        return ["CONFIG"]

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -85,9 +86,8 @@ class Shard:
 class Shards:
     """All shards of one length, encoder and precision. Of two entries, the later counts."""
 
-    def __init__(self, settings: TextSettings) -> None:
+    def __init__(self, settings: TextSettings, names: Iterable[str]) -> None:
         self._settings, self._folder = settings, settings.text_folder / FOLDER
-        names = sorted(path.name for path in self._folder.glob("*.safetensors"))
         found = list(filter(None, map(_NAME.fullmatch, names)))
         ours = [name for name in found if name[1] == settings.text_label]
         self.other_labels = sorted({name[1] for name in found} - {settings.text_label})
@@ -114,7 +114,7 @@ class Shards:
         return np.where(self._keys[at] == keys, numbers, -1)
 
     def write(self, entries: Iterable[Entry]) -> None:
-        """Add shards, which a new `Shards` will see. The entries must have the same traits."""
+        """Add shards, which `open_shards` will see. The entries must have the same traits."""
         entries = iter(entries)
         for first in entries:
             self._folder.mkdir(exist_ok=True)
@@ -163,3 +163,16 @@ class Shards:
         file.write(json.dumps(header).encode().ljust(_HEADER_BYTES - 8))
         file.flush()
         os.fsync(file.fileno())
+
+
+_in_use: WeakValueDictionary[tuple, Shards] = WeakValueDictionary()
+
+
+def open_shards(settings: TextSettings) -> Shards:
+    """The shards that are there now. Readers of many roots share one index of them."""
+    folder = settings.text_folder / FOLDER
+    names = tuple(sorted(path.name for path in folder.glob("*.safetensors")))
+    key = folder, settings.text_label, names
+    if (shards := _in_use.get(key)) is None:
+        shards = _in_use[key] = Shards(settings, names)
+    return shards

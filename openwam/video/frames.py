@@ -46,7 +46,7 @@ def decode_video_frames(
             at = int(np.argmin(is_near))
             raise FrameError(
                 f"{video_path} has no frame within {tolerance_s:g} s of {wanted[at]:.6f} s. The "
-                f"nearest is at {seconds[frames[at]]:.6f} s. Check the times, or raise `tolerance_s`."
+                f"nearest is at {seconds[frames[at]]:.6f} s. Check that, or raise `tolerance_s`."
             )
         clip = None
         for frame, picture in video.decode(frames.tolist()):

@@ -1,6 +1,7 @@
 """Canonical samples from windows over episodes, whatever stores them."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,8 @@ from openwam.dataloader.visit import current_visit
 from openwam.dataloader.windows import Window, Windows
 from openwam.errors import DataError
 from openwam.stats.store import digest
+from openwam.text.cache import TextCache, open_text_cache
+from openwam.text.prompts import PREFIX, templated
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class WindowDataset(BaseDataset):
     _epoch: Epoch
     _name: str
     _first_index = 0  # Of this dataset's samples, within the one that it is part of.
+    _text: TextCache | None = None
 
     @abstractmethod
     def _read_window(self, window: Window) -> WindowContent: ...
@@ -89,6 +93,19 @@ class WindowDataset(BaseDataset):
         """Call before each epoch, to draw new augmentations."""
         self._epoch.set(epoch)
 
+    def prompts(self) -> Iterator[str]:
+        """Every prompt that `_read_window` can give. Override it if they are known sooner."""
+        return (self._read_window(self._windows[index]).prompt for index in range(len(self)))
+
+    def _sample_prompts(self) -> Iterator[str]:
+        return map(self._sample_prompt, self.prompts())
+
+    def _sample_prompt(self, prompt: str) -> str:
+        return templated(prompt.removeprefix(PREFIX)) if self._settings.templated_prompt else prompt
+
+    def _set_up_text(self) -> None:
+        self._text = open_text_cache(self._settings, self._sample_prompts)
+
     def __len__(self) -> int:
         return len(self._windows)
 
@@ -118,7 +135,7 @@ class WindowDataset(BaseDataset):
         sample |= {
             "first_frame_image": sample["video"][:1],
             "vace_video": None,
-            "prompt": content.prompt,
+            "prompt": self._sample_prompt(content.prompt),
             "action": torch.from_numpy(action),
             "action_mask": torch.from_numpy(action_mask),
             "proprio": torch.from_numpy(proprio),
@@ -127,6 +144,8 @@ class WindowDataset(BaseDataset):
             "episode_index": content.episode_index,
             "start_frame": steps.start,
         }
+        if self._text:
+            sample |= self._text[sample["prompt"]]._asdict()
         if settings.black_fill_failed_cameras:
             sample["black_filled_cameras"] = clip.black_filled
         return sample

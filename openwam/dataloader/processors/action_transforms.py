@@ -5,38 +5,25 @@ Each returns a new batch. Any object with such `forward` and `backward` methods 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from openwam.config import check_keys, choose
+from openwam.conventions import rotations
+from openwam.conventions.rotations import Representation
 from openwam.dataloader.processors.shape_meta import VECTORS, Batch
 from openwam.dataloader.utils.arrays import as_array, float_like, same_kind
-from openwam.dataloader.utils.rotations import REPRESENTATIONS, Representation
 from openwam.errors import ConfigError, listing
 
 
-def _reordered(base: Representation, order: list[int]) -> Representation:
-    return Representation(
-        base.width,
-        lambda values: base.to_matrix(values[..., np.argsort(order)]),
-        lambda matrix: base.from_matrix(matrix)[..., order],
-    )
-
-
-def _of_matrix(base: Representation, change: Any, undo: Any) -> Representation:
-    return Representation(
-        base.width,
-        lambda values: change(base.to_matrix(values)),
-        lambda matrix: base.from_matrix(undo(matrix)),
-    )
-
-
-def _euler(name: str, shift: int) -> Representation:
+def _euler(base: Representation, shift: int) -> Representation:
     """With every axis renamed to the one `shift` later: xyz becomes yzx."""
-    change, undo = (partial(np.roll, shift=by, axis=(-2, -1)) for by in (shift, -shift))
-    return _of_matrix(REPRESENTATIONS[name], change, undo)
+    return Representation(
+        3,
+        lambda angles: np.roll(base.to_matrix(angles), shift, axis=(-2, -1)),
+        lambda matrix: base.from_matrix(np.roll(matrix, -shift, axis=(-2, -1))),
+    )
 
 
 _COLUMN_MAJOR = Representation(
@@ -46,15 +33,17 @@ _COLUMN_MAJOR = Representation(
 )
 # FastWAM's conventions, which differ from the readers' for quaternions and rotation_6d.
 _ROTATIONS = {
-    "quaternion": _reordered(REPRESENTATIONS["quaternion"], [1, 2, 3, 0]),
-    "axis_angle": REPRESENTATIONS["axis_angle"],
-    "rotation_6d": _of_matrix(
-        REPRESENTATIONS["rotation_6d"], np.matrix_transpose, np.matrix_transpose
-    ),
+    "quaternion": rotations.XYZW,
+    "axis_angle": rotations.AXIS_ANGLE,
+    "rotation_6d": rotations.ROWS_6D,
     "rotation_9d": _COLUMN_MAJOR,
     "matrix": _COLUMN_MAJOR,
-    **{f"euler_{axes}": _euler("euler_xyz", by) for by, axes in enumerate(("xyz", "yzx", "zxy"))},
-    **{f"euler_{axes}": _euler("euler_zyx", by) for by, axes in enumerate(("zyx", "xzy", "yxz"))},
+    "euler_xyz": rotations.INTRINSIC_XYZ,
+    "euler_yzx": _euler(rotations.INTRINSIC_XYZ, 1),
+    "euler_zxy": _euler(rotations.INTRINSIC_XYZ, 2),
+    "euler_zyx": rotations.INTRINSIC_ZYX,
+    "euler_xzy": _euler(rotations.INTRINSIC_ZYX, 1),
+    "euler_yxz": _euler(rotations.INTRINSIC_ZYX, 2),
 }
 
 
@@ -85,7 +74,7 @@ def _part(batch: Batch, vector: str, key: str) -> Any:
 
 @dataclass
 class _Relative:
-    """Actions as seen from the window's first state, which is all that a policy has when it acts."""
+    """Actions as seen from the window's first state, the only one that a policy has."""
 
     keys: Sequence[str]
 

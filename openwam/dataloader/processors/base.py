@@ -9,7 +9,7 @@ import torch
 from openwam.config import check_keys, plain
 from openwam.dataloader.processors.action_transforms import ACTION_TRANSFORMS
 from openwam.dataloader.processors.image_transforms import CameraTransforms, rng_from_torch
-from openwam.dataloader.processors.merger import ConcatLeftAlign
+from openwam.dataloader.processors.merger import ConcatLeftAlign, as_merger
 from openwam.dataloader.processors.normalizer import Normalizer, parse_modes
 from openwam.dataloader.processors.options import ProcessorOptions
 from openwam.dataloader.processors.shape_meta import VECTORS, Batch
@@ -23,6 +23,7 @@ _SAMPLE_NAMES = {"action": "action", "state": "proprio"}
 class BaseProcessor:
     """Transforms and the merger may be objects or `_target_` configs. See docs/processors.md."""
 
+    MARKS_LOW_LEVEL = True
     include_gt_action = True
 
     def __init__(
@@ -150,7 +151,7 @@ class BaseProcessor:
     def instructions(self, task: str, coarse_task: str = "") -> list[str]:
         """Every instruction that this task can give, the one without the coarse task first."""
         task, chance = in_language(task, self.use_zh_instruction), self.drop_high_level_prob
-        low, high = self._low_level(task), f"[High]: {coarse_task}, [Low]: {task}"
+        low, high = "[Low]: " * self.MARKS_LOW_LEVEL + task, f"[High]: {coarse_task}, [Low]: {task}"
         return [low] * (chance > 0) + [high] * (chance < 1)
 
     def transformed(self, batch: Batch) -> Batch:
@@ -161,8 +162,10 @@ class BaseProcessor:
             batch = step.forward(batch)
         return {vector: self._checked(vector, batch[vector]) for vector in batch.keys() & VECTORS}
 
-    def _low_level(self, task: str) -> str:
-        return f"[Low]: {task}"
+    def plain_view_sizes(self, is_train: bool) -> list[tuple[int, int]] | None:
+        """Each view's [H, W], if views are just cameras, resized and jittered. A dataset can then
+        draw them in uint8. None where code of the user's has a say in the pixels."""
+        return None
 
     def _pixel_values(self, clips: list[torch.Tensor]) -> Any:
         return torch.cat(self._alike(clips))
@@ -201,7 +204,7 @@ class BaseProcessor:
             if part.ndim < 2 or part.shape[-1] != width:
                 raise ConfigError(
                     f"The {vector} {key!r} has the shape {list(part.shape)}, but its "
-                    f"`{'raw_shape' if raw else 'shape'}` in `shape_meta` asks for [steps, {width}]."
+                    f"`{'raw_shape' if raw else 'shape'}` in `shape_meta` is {width}."
                 )
             checked[key] = part
         return checked
@@ -211,18 +214,16 @@ class BaseProcessor:
         if not isinstance(given, dict):
             given = {camera.key: given for camera in cameras}
         check_keys(given, self.meta.keys_of("images"))
-        found = {c.key: CameraTransforms(_entry(given, "transforms", c.key)) for c in cameras}
+        found = {
+            camera.key: CameraTransforms(_entry(given, "transforms", camera.key), camera.shape[1:])
+            for camera in cameras
+        }
         for camera in cameras:
             _check_size(camera.key, found[camera.key].size or camera.shape[1:], camera.shape[1:])
         return found
 
     def _merger(self, given: Any) -> ConcatLeftAlign:
-        merger = from_target(given or {}, [ConcatLeftAlign], ConcatLeftAlign)
-        if type(merger).__name__ != "ConcatLeftAlign":
-            raise ConfigError(
-                f"`action_state_merger` must be a ConcatLeftAlign, not {merger!r:.80}."
-            )
-        merger = ConcatLeftAlign(merger.action_target_dim, merger.state_target_dim)
+        merger = as_merger(given)
         for vector, name in _SAMPLE_NAMES.items():
             stated, width = (
                 getattr(self, f"{name}_output_dim"),

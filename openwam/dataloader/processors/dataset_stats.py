@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from openwam.config import plain
+from openwam.dataloader.processors.shape_meta import VECTORS
 from openwam.dataloader.utils.arrays import as_array
 from openwam.errors import ConfigError, DataError, MissingFileError, listing
 from openwam.stats.store import checked_block, read_document, write_document
@@ -28,6 +29,15 @@ def read_dataset_stats(path: str | os.PathLike[str]) -> dict[str, Any]:
 def write_dataset_stats(path: str | os.PathLike[str], stats: Mapping[str, Any]) -> None:
     """The fields may be lists, arrays or tensors."""
     write_document(_json_path(path), plain(stats))
+
+
+def global_blocks(stats: Mapping[str, Any]) -> dict[str, Any]:
+    """The global fields of each vector and key, under their plain names."""
+    return {
+        f"{vector} {key}": {name.removeprefix("global_"): values for name, values in block.items()}
+        for vector in VECTORS
+        for key, block in stats.get(vector, {}).items()
+    }
 
 
 def stats_block(

@@ -65,7 +65,8 @@ def rng_from_torch() -> np.random.Generator:
 
 
 class CameraTransforms:
-    def __init__(self, transforms: Any) -> None:
+    def __init__(self, transforms: Any, size: Sequence[int]) -> None:
+        """Known transforms without a Resize get one to `size`."""
         steps = getattr(transforms, "transforms", transforms) or []  # Unpacks a Compose.
         if not isinstance(steps, Sequence) or isinstance(steps, str):
             raise ConfigError(f"Image transforms must be a list, not {transforms!r:.80}.")
@@ -76,6 +77,8 @@ class CameraTransforms:
         self.is_known = all(type(step) in known for step in self.steps)
         self.jitters = [step.jitter for step in self.steps if type(step) is ColorJitter]
         sizes = [step.size for step in self.steps if type(step) is Resize]
+        if self.is_known and not sizes:
+            self.steps[:0] = ToTensor(), Resize(size)
         self.size = tuple(sizes[-1]) if sizes and self.is_known else None
 
     def __call__(self, clip: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from openwam.dataloader.processors.targets import from_target
 from openwam.errors import ConfigError
 
 
@@ -40,3 +41,11 @@ class ConcatLeftAlign:
             )
         parts = merged[..., : sum(widths.values())].split(list(widths.values()), dim=-1)
         return dict(zip(widths, parts, strict=True))
+
+
+def as_merger(given: Any) -> ConcatLeftAlign:
+    """From a config, from nothing, or from FastWAM's object of the same name."""
+    merger = from_target(given or {}, [ConcatLeftAlign], ConcatLeftAlign)
+    if type(merger).__name__ != ConcatLeftAlign.__name__:
+        raise ConfigError(f"`action_state_merger` must be a ConcatLeftAlign, not {merger!r:.80}.")
+    return ConcatLeftAlign(merger.action_target_dim, merger.state_target_dim)

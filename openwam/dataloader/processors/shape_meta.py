@@ -1,5 +1,6 @@
 """`shape_meta`: the cameras, actions and states that a model takes, in order."""
 
+from collections.abc import Container
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -47,7 +48,8 @@ class ShapeMeta(Settings):
     def widths(self, vector: str, raw: bool = False) -> dict[str, int]:
         return {item.key: item.raw_shape if raw else item.shape for item in getattr(self, vector)}
 
-    def columns(self, group: str) -> dict[str, str]:
-        """The LeRobot column of each key."""
+    def columns(self, group: str, present: Container[str]) -> dict[str, str]:
+        """The LeRobot column of each key. A key may also be a column's whole name."""
         prefix = _PREFIXES[group]
-        return {k: prefix if k == "default" else f"{prefix}.{k}" for k in self.keys_of(group)}
+        usual = {k: prefix if k == "default" else f"{prefix}.{k}" for k in self.keys_of(group)}
+        return {k: k if name not in present and k in present else name for k, name in usual.items()}

@@ -21,6 +21,8 @@ class WAMProcessor(BaseProcessor):
         include_gt_action: In eval mode, add a copy of the raw actions as `gt_action`.
     """
 
+    MARKS_LOW_LEVEL = False
+
     def __init__(
         self,
         shape_meta: Any,
@@ -73,8 +75,13 @@ class WAMProcessor(BaseProcessor):
     def camera_views(self, pixel_values: Any) -> Sequence[torch.Tensor]:
         return pixel_values.unbind() if self.stack_images else pixel_values
 
-    def _low_level(self, task: str) -> str:
-        return task
+    def plain_view_sizes(self, is_train: bool) -> list[tuple[int, int]] | None:
+        hooks = ("preprocess", "camera_views", "_pixel_values", "_clips")
+        is_ours = all(getattr(type(self), hook) is getattr(WAMProcessor, hook) for hook in hooks)
+        if not is_ours or not all(camera.is_known for camera in self._cameras[is_train].values()):
+            return None
+        sizes = [camera.shape[1:] for camera in self.meta.images]
+        return (sizes + sizes[:1] * self.num_output_cameras)[: self.num_output_cameras]
 
     def _pixel_values(self, clips: list[torch.Tensor]) -> Any:
         return torch.stack(self._alike(clips)) if self.stack_images else clips

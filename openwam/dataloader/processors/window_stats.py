@@ -17,8 +17,9 @@ from openwam.stats.summary import FIELDS, Block, Summary, accumulate
 
 _WINDOWS_AT_ONCE = 8192
 
-# Reads some whole episodes: their lengths, and their columns [rows, width] laid end to end.
-Episodes = Callable[[], tuple[np.ndarray, Mapping[str, np.ndarray]]]
+Columns = Mapping[str, Mapping[str, np.ndarray]]  # By vector and key, [rows, width].
+# Reads some whole episodes: their lengths, and their rows laid end to end.
+Episodes = Callable[[], tuple[np.ndarray, Columns]]
 
 
 def window_statistics(
@@ -34,7 +35,9 @@ def window_statistics(
     counts = [int((lengths - k * stride).clip(min=0).sum()) for k in range(num_frames - 1)]
     counts = [count for count in counts if count]
     # Where a row's value does not depend on its window, step k is step k + 1 and a few rows more.
-    by_row = all(type(step) is PoseRotationTransform for step in processor.action_state_transforms)
+    by_row = type(processor).transformed is BaseProcessor.transformed and all(
+        type(step) is PoseRotationTransform for step in processor.action_state_transforms
+    )
     totals = {f"step {k}": Summary(total, action_width) for k in range(len(counts))}
     totals["state"] = Summary(total, state_width)
     if not by_row:
@@ -86,17 +89,12 @@ def _window_steps(
         yield {"state": state[:, 0], "action": action[is_real]} | steps
 
 
-def _transformed(
-    processor: BaseProcessor, columns: Mapping[str, np.ndarray], *rows: np.ndarray
-) -> list[np.ndarray]:
+def _transformed(processor: BaseProcessor, columns: Columns, *rows: np.ndarray) -> list[np.ndarray]:
     """The actions and the states at those rows, each with its keys joined."""
     meta = processor.meta
     batch = processor.transformed(
         {
-            vector: {
-                key: torch.from_numpy(columns[column][places])
-                for key, column in meta.columns(vector).items()
-            }
+            vector: {key: torch.from_numpy(cells[places]) for key, cells in columns[vector].items()}
             for vector, places in zip(VECTORS, rows, strict=True)
         }
     )

@@ -1,0 +1,42 @@
+"""The last step for pixels: from uint8 clips to what a video model takes."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from openwam.errors import ConfigError
+
+_HALF_RANGE = 127.5  # Dividing by it rounds exactly as (x / 255 - 0.5) / 0.5 does.
+
+
+def to_float_video(video: torch.Tensor, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    """uint8 [..., T, H, W, 3] as contiguous [..., 3, T, H, W] in [-1, 1], on the same device."""
+    if video.dtype != torch.uint8 or video.ndim < 4 or video.shape[-1] != 3:
+        raise ConfigError(
+            f"Expected uint8 video [..., T, H, W, 3], but it is {video.dtype} {list(video.shape)}."
+        )
+    planes = video.movedim(-1, -4)
+    if not video.is_cpu:
+        floats = planes.to(torch.float32, memory_format=torch.contiguous_format)
+        return floats.div_(_HALF_RANGE).sub_(1).to(dtype)
+    # NumPy asks for huge pages, which torch does not. Plane by plane, the work stays in the cache.
+    floats = torch.from_numpy(np.empty(planes.shape, np.float32))
+    source, target = video.numpy(), np.moveaxis(floats.numpy(), -4, -3)
+    for frame in np.ndindex(source.shape[:-3]):
+        for plane, result in zip(cv2.split(source[frame]), target[frame], strict=True):
+            result[:] = plane
+            result /= _HALF_RANGE
+            result -= 1
+    return floats.to(dtype)
+
+
+def with_float_video(batch: dict[str, Any]) -> dict[str, Any]:
+    """A stacked batch with its video converted, unless the dataset has done that already."""
+    videos = {key: batch.get(key) for key in ("video", "first_frame_image")}
+    return batch | {
+        key: to_float_video(video)
+        for key, video in videos.items()
+        if isinstance(video, torch.Tensor) and video.dtype == torch.uint8
+    }
