@@ -11,16 +11,19 @@ def text_cache(config: Config, overrides: Overrides = None, modules: Modules = N
     +overwrite=true encodes every prompt anew. +packed=true writes a few shards in place of a file
     for each prompt, and converts existing files. Under torchrun, each rank takes a share.
     """
+    from openwam.config import Settings
     from openwam.dataloader.prompt_sets import prompt_sets
-    from openwam.text.precompute import PrecomputeOptions, precompute
+    from openwam.text import precompute
+
+    class Options(Settings):
+        overwrite: bool = False
+        packed: bool | None = None
 
     values = read_settings(config, overrides, modules)
-    options = PrecomputeOptions.parse(
-        {key: values.pop(key, None) for key in PrecomputeOptions.model_fields}
-    )
+    options = Options.parse({key: values.pop(key, None) for key in Options.model_fields})
     rank, world_size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     for settings, prompts in prompt_sets(values).items():
-        done = precompute(prompts, settings, options, rank, world_size)
+        done = precompute(prompts, settings, **dict(options), rank=rank, world_size=world_size)
         print(
             f"Rank {rank}: " * (world_size > 1) + f"{done.encoded} prompts encoded, "
             f"{done.converted} converted and {done.kept} kept in {settings.text_folder}"

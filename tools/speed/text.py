@@ -14,9 +14,8 @@ import torch
 from transformers import AutoModelForTextEncoding, AutoTokenizer
 from transformers.utils.logging import disable_progress_bar
 
-from openwam.text.cache import TextCache
+from openwam.text import TextCache, precompute
 from openwam.text.encoder import clean
-from openwam.text.precompute import PrecomputeOptions, precompute
 from openwam.text.prompts import prompt_key, templated
 from openwam.text.settings import DTYPES, TextSettings
 
@@ -97,7 +96,7 @@ def main() -> None:
     ways = {
         "padded batches": padded_batches,
         "openwam, files": precompute,
-        "openwam, packed": partial(precompute, options=PrecomputeOptions(packed=True)),
+        "openwam, packed": partial(precompute, packed=True),
     }
     with tempfile.TemporaryDirectory() as work:
         folders = (f"{work}/{number}" for number in itertools.count())

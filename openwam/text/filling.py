@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from openwam.config import Settings
 from openwam.errors import ConfigError, DatasetError, listing, warn
 from openwam.text.cache import TextCache
 from openwam.text.embedding import Embedding, encoder_identity
@@ -21,13 +20,6 @@ from openwam.text.shards import FOLDER, Entry, open_shards
 MAX_UNPACKED_PROMPTS = 10_000  # As files from Wan's encoder, 10 GiB.
 
 Found = Iterator[tuple[int, Embedding]]  # Each with its prompt's position.
-
-
-class PrecomputeOptions(Settings):
-    overwrite: bool = False
-    """Encode every prompt again."""
-    packed: bool | None = None
-    """Shards, or a file for each prompt; what exists in the other form is converted."""
 
 
 @dataclass(frozen=True)
@@ -43,23 +35,31 @@ class Outcome:
 def precompute(
     prompts: Iterable[str],
     settings: TextSettings,
-    options: PrecomputeOptions | None = None,
+    *,
+    overwrite: bool = False,
+    packed: bool | None = None,
     rank: int = 0,
     world_size: int = 1,
 ) -> Outcome:
-    """Make sure that the cache holds this rank's share of `prompts`."""
-    options, prompts = options or PrecomputeOptions(), list(dict.fromkeys(prompts))
+    """Make sure that the cache holds this rank's share of `prompts`.
+
+    Args:
+        overwrite: Encode every prompt again.
+        packed: Shards, or a file for each prompt; what exists in the other form is converted.
+            By default, shards where there are some already, or for many prompts.
+    """
+    prompts = list(dict.fromkeys(prompts))
     keys, cache = prompt_keys(prompts), TextCache(settings)
-    is_packed = options.packed
+    is_packed = packed
     if is_packed is None:
         is_packed = bool(cache.shards.shards) or len(prompts) > MAX_UNPACKED_PROMPTS
     # Shares do not depend on what exists, which ranks see at different times.
     is_ours = np.arange(len(keys)) % world_size == rank
     in_shards = cache.shards.holders(keys) >= 0
-    is_there = np.zeros(len(keys), bool) if options.overwrite else cache.check(keys)
+    is_there = np.zeros(len(keys), bool) if overwrite else cache.check(keys)
     to_encode = np.flatnonzero(is_ours & ~is_there).tolist()
     to_convert = []
-    if options.packed is not None:
+    if packed is not None:
         candidates = np.flatnonzero(is_ours & is_there & (in_shards != is_packed)).tolist()
         to_convert = [
             at for at in candidates if is_packed or not cache.files.find(key_at(keys, at))
@@ -70,9 +70,9 @@ def precompute(
             for at, embedding in tqdm(found, activity, count, unit=" prompts", disable=rank > 0):
                 # Regenerating renews every form that holds the prompt, so that none goes stale.
                 key = key_at(keys, at)
-                if not is_packed or (options.overwrite and cache.files.find(key)):
+                if not is_packed or (overwrite and cache.files.find(key)):
                     cache.files.write(key, embedding)
-                if is_packed or (options.overwrite and in_shards[at]):
+                if is_packed or (overwrite and in_shards[at]):
                     yield key, embedding
 
         with _writing(settings.text_folder):
@@ -82,7 +82,7 @@ def precompute(
     if to_convert:
         store(_stored(cache, keys, to_convert), len(to_convert), "Converting")
     if to_encode:
-        if options.overwrite:
+        if overwrite:
             found = _encoded(
                 TextCache(settings), prompts, to_encode, _attended_padding(cache, keys)
             )
@@ -90,7 +90,7 @@ def precompute(
             attends_padding = bool(cache.traits and cache.traits.attends_padding)
             found = _encoded(cache, prompts, to_encode, attends_padding)
         store(found, len(to_encode), "Encoding")
-        if options.overwrite:
+        if overwrite:
             open_shards(settings).remove_superseded()
     kept = int(is_ours.sum()) - len(to_encode) - len(to_convert)
     return Outcome(len(to_encode), len(to_convert), kept, is_packed)
