@@ -104,6 +104,7 @@ def test_every_window(tmp_path, stride, version):
 def test_the_constructor_as_hydra_calls_it(made, tmp_path):
     contexts = [save_foreign(tmp_path / "text", TEMPLATE.format(f"task {n}"))[1] for n in (0, 1)]
     shape_meta, steps = OmegaConf.create(meta(2)), [ToTensor(), Resize([32, 48])]
+    steps = OmegaConf.create(steps, flags={"allow_objects": True})
     merger = {"action_target_dim": 5}
     processor = WAMProcessor(
         shape_meta, 9, 2, 5, 3, None, False, "z-score", None, merger, steps + JITTER, steps
@@ -217,7 +218,7 @@ def episodes_of(dataset):
 
 def test_the_split_is_fastwams_in_each_root(tmp_path):
     first, second = (rig(tmp_path / name, [2] * 10, seed=n) for n, name in enumerate("ab"))
-    (second.root / "meta/excluded_episodes.json").write_text("[0]")
+    (second.root / "meta/excluded_episodes.json").write_text('{"episode_indices": [0]}')
     both = {"dataset_dir": [str(first.root), str(second.root)], "val_set_proportion": 0.25}
     train, val = (build(first, split, **both) for split in ("train", "val"))
     assert episodes_of(train) == [5, 6, 0, 7, 3, 2, 4, 5, 6, 7, 3, 2, 4]
@@ -379,7 +380,7 @@ def test_mixtures_and_block_shuffling(made, tmp_path):
         shown = [number_in(as_pixels(video)[0]) for video in batch["video"]]
         assert shown == code(episodes, starts).tolist()
     with pytest.raises(DatasetError, match="cannot be mixed"):
-        MixtureDataset([wide, made.build(target_camera="observation.images.top")])
+        build_dataloader(wide + made.build(target_camera="observation.images.top"))
 
 
 @pytest.fixture
@@ -452,7 +453,7 @@ def test_bad_data_is_an_error_and_not_another_sample(made, tmp_path):
     with pytest.raises(DatasetError, match=r"10 fps, but .* 20"):
         build(made, dataset_dir=[made.root, rig(tmp_path / "fast", fps=20).root])
     path = build(made).normalization_stats_path
-    made.set_cell("action", 14, np.full(3, np.nan, np.float32))
+    made.set_cell("action", 14, np.full(3, np.inf, np.float32))
     with pytest.raises(DatasetError, match=r"episode 1: column 'action' holds NaN.* step 2"):
         build(made, pretrained_norm_stats=path)[12]
     made.video_file(camera="observation.images.top").unlink()
@@ -460,6 +461,7 @@ def test_bad_data_is_an_error_and_not_another_sample(made, tmp_path):
         build(made)
 
 
+@pytest.mark.filterwarnings("ignore:.*timestamps drift")
 def test_a_real_recording(real_data, tmp_path):
     root = real_data / "cr5-real-v30"
     rows = pd.read_parquet(next(root.glob("data/*/*.parquet")))

@@ -3,8 +3,7 @@
 Each returns a new batch. Any object with such `forward` and `backward` methods serves as well.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,6 +62,10 @@ def _join_pose(like: Any, rotation: str, *parts: np.ndarray) -> Any:
     return same_kind(like, float_like(as_array(like), pose))
 
 
+def _as_list(keys: Sequence[str]) -> list[str]:
+    return [keys] if isinstance(keys, str) else list(keys)
+
+
 def _part(batch: Batch, vector: str, key: str) -> Any:
     if key not in batch.get(vector, {}):
         raise ConfigError(
@@ -72,14 +75,11 @@ def _part(batch: Batch, vector: str, key: str) -> Any:
     return batch[vector][key]
 
 
-@dataclass
 class _Relative:
     """Actions as seen from the window's first state, the only one that a policy has."""
 
-    keys: Sequence[str]
-
-    def __post_init__(self) -> None:
-        self.keys = [self.keys] if isinstance(self.keys, str) else list(self.keys)
+    def __init__(self, keys: Sequence[str]) -> None:
+        self.keys = _as_list(keys)
 
     def forward(self, batch: Batch) -> Batch:
         return self._changed(batch, inverse=False)
@@ -123,23 +123,18 @@ class RelativePoseTransform(_Relative):
         return _join_pose(action, "quaternion", position, matrix, rest)
 
 
-@dataclass
 class PoseRotationTransform:
     """Rewrites the rotation that follows xyz."""
 
-    rotation_type: str  # `source_to_target`, or the target alone for quaternions.
-    category_keys: dict[str, Sequence[str]]  # The keys to change, under "action" and "state".
-
-    def __post_init__(self) -> None:
-        source, _, target = str(self.rotation_type).rpartition("_to_")
+    def __init__(self, rotation_type: str, category_keys: Mapping[str, Sequence[str]]) -> None:
+        """`rotation_type` is `source_to_target`, or the target alone for quaternions.
+        `category_keys` lists the keys to change, under "action" and "state"."""
+        source, _, target = str(rotation_type).rpartition("_to_")
         self._source, self._target = (
             choose(name, _ROTATIONS, "rotation") for name in (source or "quaternion", target)
         )
-        check_keys(self.category_keys, VECTORS)
-        self.category_keys = {
-            vector: [keys] if isinstance(keys, str) else list(keys)
-            for vector, keys in self.category_keys.items()
-        }
+        check_keys(category_keys, VECTORS)
+        self.category_keys = {vector: _as_list(keys) for vector, keys in category_keys.items()}
 
     def forward(self, batch: Batch) -> Batch:
         return self._converted(batch, self._source, self._target)

@@ -1,12 +1,12 @@
 """One camera's transforms, on clips [T, 3, H, W]. The known ones stand in for torchvision's."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
+from openwam.config import plain
 from openwam.dataloader.processors.targets import from_target
 from openwam.dataloader.transforms import augmentation
 from openwam.errors import ConfigError
@@ -14,7 +14,6 @@ from openwam.errors import ConfigError
 _JITTER_CENTRES = {"brightness": 1, "contrast": 1, "saturation": 1, "hue": 0}
 
 
-@dataclass(frozen=True)
 class ToTensor:
     """uint8 to float32 in [0, 1]."""
 
@@ -22,21 +21,18 @@ class ToTensor:
         return clip / 255 if clip.dtype == torch.uint8 else clip
 
 
-@dataclass
 class Resize:
     """Stretches to [H, W], bilinear with antialiasing."""
 
-    size: Sequence[int]
-    interpolation: str = "bilinear"
-    antialias: bool = True
-
-    def __post_init__(self) -> None:
-        if np.shape(self.size) != (2,) or not _is_usual_filter(self):
+    def __init__(
+        self, size: Sequence[int], interpolation: str = "bilinear", antialias: bool = True
+    ) -> None:
+        if not _is_usual_resize(size, interpolation, antialias):
             raise ConfigError(
-                f"{self} must have a size [H, W], and be bilinear with antialiasing. For anything "
-                "else, pass torchvision's object."
+                f"Resize({size}, {interpolation}, {antialias=}) must have a size [H, W], and be "
+                "bilinear with antialiasing. For anything else, pass torchvision's object."
             )
-        self.size = list(self.size)
+        self.size = list(size)
 
     def __call__(self, clip: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.interpolate(clip, self.size, mode="bilinear", antialias=True)
@@ -87,9 +83,9 @@ class CameraTransforms:
         return ToTensor()(clip)
 
 
-def _is_usual_filter(resize: Any) -> bool:
-    name = getattr(resize.interpolation, "value", resize.interpolation)
-    return bool(resize.antialias) and str(name).lower() == "bilinear"
+def _is_usual_resize(size: Any, interpolation: Any, antialias: Any) -> bool:
+    name = str(getattr(interpolation, "value", interpolation)).lower()
+    return np.shape(plain(size)) == (2,) and name == "bilinear" and bool(antialias)
 
 
 def _as_known(step: Any) -> Any:
@@ -98,7 +94,8 @@ def _as_known(step: Any) -> Any:
     if package in ("torchvision", "fastwam", "easywam") and name == "ToTensor":
         return ToTensor()
     if package == "torchvision" and name == "Resize":
-        return Resize(step.size) if np.shape(step.size) == (2,) and _is_usual_filter(step) else step
+        is_usual = _is_usual_resize(step.size, step.interpolation, step.antialias)
+        return Resize(step.size) if is_usual else step
     if package == "torchvision" and name == "ColorJitter":
         centres = np.array(list(_JITTER_CENTRES.values()))
         bounds = [getattr(step, key) or (centre, centre) for key, centre in _JITTER_CENTRES.items()]

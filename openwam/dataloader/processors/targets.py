@@ -1,11 +1,14 @@
-"""Objects from Hydra's `_target_` configs. Only known classes are built, and none is imported."""
+"""Objects from Hydra's `_target_` configs. Only known classes are built, and none is imported.
+
+Those classes are not dataclasses, because OmegaConf would turn a list of them into mappings.
+"""
 
 import inspect
 from collections.abc import Iterable
 from typing import Any
 
 from openwam.config import check_keys, plain
-from openwam.errors import ConfigError, suggestion
+from openwam.errors import ConfigError, listing, suggestion
 
 HYDRA_KEYS = ("_target_", "_convert_", "_recursive_")
 
@@ -16,6 +19,11 @@ def from_target(config: Any, classes: Iterable[type], default: type | None = Non
         return config
     by_name = {known.__name__: known for known in classes}
     target = config.get("_target_", default and default.__name__)
+    if target is None:
+        raise ConfigError(
+            f"{config!r:.80} needs a `_target_`, one of {listing(by_name)}. If it was an object: "
+            "OmegaConf turns dataclasses into mappings, so make it a plain class."
+        )
     name = str(target).strip().rpartition(".")[2]
     if name not in by_name:
         raise ConfigError(

@@ -1,7 +1,6 @@
 """The statistics of a RobotVideoDataset: given, found beside the data, or computed."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -43,7 +42,7 @@ def dataset_statistics(
         return None, compute()
     meaning: list[Any] = [
         settings.shape_meta.model_dump(exclude={"images"}),
-        [[type(step).__name__, asdict(step)] for step in steps],
+        [[type(step).__name__, vars(step)] for step in steps],
         [settings.num_frames, settings.global_sample_stride],
     ]
     provenance = {
