@@ -11,4 +11,5 @@ def config_schema(name: str) -> dict[str, Any]:
     folder = {"anyOf": [path, {"type": "array", "items": path}]}
     data = {"datasets": own["datasets"]} if "datasets" in own else {"dataset_dir": folder}
     schema["properties"] = {"type": {"const": name}, **data, "split": {"type": "string"}, **own}
-    return schema | {"title": f"openwam config, type: {name}", "required": ["type", *data]}
+    required = ["type", *(schema["required"] if "dataset_dirs" in own else data)]
+    return schema | {"title": f"openwam config, type: {name}", "required": required}

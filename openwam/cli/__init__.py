@@ -10,6 +10,7 @@ from openwam.cli.demo import demo
 from openwam.cli.pack import pack
 from openwam.cli.prepare import prepare
 from openwam.cli.stats import stats
+from openwam.cli.text_cache import text_cache
 from openwam.errors import DatasetError
 
 app = typer.Typer(
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(stats)
+app.command()(text_cache)
 app.command()(prepare)
 app.add_typer(convert, name="convert")
 app.add_typer(pack, name="pack")

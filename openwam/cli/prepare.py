@@ -30,6 +30,7 @@ def prepare(
     from openwam.dataloader.registry import build_dataset
 
     settings = read_settings(config, overrides, modules)
+    settings.pop("text_embedding_cache_dir", None)  # That cache may not be filled yet.
     datasets = [build_dataset(settings)]
     if not settings.get("split"):
         with suppress(EmptySplitError), warnings.catch_warnings(action="ignore"):

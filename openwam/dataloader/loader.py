@@ -12,20 +12,27 @@ from typing import Annotated, Any, Literal
 import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import distributed
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, default_collate
 
 from openwam.config import Settings, one_of
 from openwam.dataloader.collate import stack_samples
 from openwam.dataloader.fetch import Fetcher, Receipt, Skip, Task
+from openwam.dataloader.float_video import with_float_video
 from openwam.dataloader.order import Sharing, hashed
 from openwam.dataloader.progress import Progress, Shuffle
 from openwam.dataloader.rings import Rings
 from openwam.dataloader.splits import TRAIN
-from openwam.dataloader.tree import fingerprint, frame_caches, walk
+from openwam.dataloader.tree import (
+    fingerprint,
+    frame_caches,
+    passes_video_through,
+    tensor_datasets,
+    walk,
+)
 from openwam.dataloader.visit import Tally
 from openwam.errors import ConfigError, DataError, warn
 
-Output = Literal["samples", "uint8"]
+Output = Literal["samples", "uint8", "float"]
 OnError = Literal["raise", "skip"]
 _SAMPLES_AHEAD = 16  # For each worker: a miss takes far longer than a hit, and must not stall all.
 
@@ -51,7 +58,7 @@ def build_dataloader(
     seed: int = 0,
     shuffle: Shuffle = True,
     *,
-    output: Output = "samples",
+    output: Output | None = None,
     collate_fn: Callable[[list], Any] | None = None,
     drop_last: bool = False,
     on_error: OnError = "raise",
@@ -67,7 +74,9 @@ def build_dataloader(
         batch_size: For each rank.
         shuffle: True is uniform. "block" reads runs of neighbouring windows side by side, which
             is far faster on data that no cache holds, but makes nearby batches alike.
-        output: "samples" gives lists of samples, and "uint8" a dict of stacked tensors.
+        output: "samples" gives lists of samples, and "uint8" a dict of stacked tensors. "float"
+            is that dict with video [B, 3, T, H, W] in [-1, 1], converted as it arrives. The
+            default is "float" for a RobotVideoDataset, and else "samples".
         collate_fn: Makes the batch from the list of samples, in the worker.
         drop_last: Leave out the samples that do not fill a batch on every rank.
         on_error: With "skip", a sample that cannot be read is reported and replaced, up to
@@ -78,18 +87,29 @@ def build_dataloader(
             persistent_workers (here True by default), multiprocessing_context, worker_init_fn.
     """
     rank, world_size = _place_among_ranks(rank, world_size)
+    tensors = tensor_datasets(dataset)
+    output = output or ("float" if tensors and not collate_fn else "samples")
     given = locals()
     options = _Options.parse({name: given[name] for name in _Options.model_fields})
     if options.rank >= options.world_size:
         raise ConfigError(f"`rank` is {rank}, but must be less than `world_size`, {world_size}.")
-    if collate_fn and options.output == "uint8":
-        raise ConfigError('`collate_fn` replaces the stacking of output="uint8". Give only one.')
+    if collate_fn and options.output != "samples":
+        raise ConfigError(
+            f'`collate_fn` replaces the stacking of output="{output}". Give only one.'
+        )
     if ordering := worker_options.keys() & {"sampler", "batch_sampler", "generator", "in_order"}:
         raise ConfigError(
             f"The loader makes its own order from `seed`, and shares it among the ranks. Remove "
             f"`{ordering.pop()}`."
         )
-    usual = stack_samples if options.output == "uint8" else getattr(dataset, "collate", list)
+    usual = getattr(dataset, "collate", list) if options.output == "samples" else stack_samples
+    if tensors and not (passes_video_through(dataset) and all(t.keeps_uint8 for t in tensors)):
+        if options.output == "uint8":
+            raise ConfigError(
+                "Your own transforms, processor or `__getitem__` work on this video as floats, so "
+                'it cannot come as uint8. Use output="float".'
+            )
+        usual = default_collate if usual is stack_samples else usual
     return Loader(dataset, options, collate_fn or usual, worker_options)
 
 
@@ -237,6 +257,8 @@ class Loader:
                     # Stopped later, by the garbage collector, each would hold it up for 5 s.
                     traceback.clear_frames(error.__traceback__)
                 raise
+            if self._options.output == "float":
+                batch = with_float_video(batch)
             now = time.perf_counter()
             meter.waited, meter.seconds = meter.waited + now - asked, now - meter.began
             yield batch

@@ -178,9 +178,13 @@ def _pad(sample: dict[str, Any], key: str, width: int) -> None:
     values, mask = sample.get(key), sample.get(f"{key}_mask")
     if values is None or values.shape[-1] == width:
         return
+    padding = (0, width - values.shape[-1])
+    if (is_pad := sample.get(f"{key}_dim_is_pad")) is not None:  # A tensor sample.
+        sample[key] = torch.nn.functional.pad(values, padding)
+        sample[f"{key}_dim_is_pad"] = torch.nn.functional.pad(is_pad, padding, value=True)
+        return
     values, mask = torch.as_tensor(values), torch.as_tensor(True if mask is None else mask)
     if mask.shape == values.shape[:-1]:
         mask = mask[..., None]
-    padding = (0, width - values.shape[-1])
     sample[key] = torch.nn.functional.pad(values, padding)
     sample[f"{key}_mask"] = torch.nn.functional.pad(mask.expand(values.shape), padding)

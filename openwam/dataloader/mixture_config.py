@@ -8,13 +8,14 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from openwam.config import Settings, load_config, one_of, plain
 from openwam.dataloader.settings import CacheSize, Count
 from openwam.errors import ConfigError, DatasetError, EmptySplitError, listing, warn
+from openwam.text.settings import TextSettings
 
 Strategy = Literal["proportional", "uniform", "manual", "inverse_size"]
 GEOMETRY = ("num_frames", "video_stride", "height", "width")
-_HANDED_DOWN = {*GEOMETRY, "frame_cache_gb", "frame_cache_dir"}
+_HANDED_DOWN = {*GEOMETRY, "frame_cache_gb", "frame_cache_dir", *TextSettings.model_fields}
 
 
-class MixtureSettings(Settings):
+class MixtureSettings(TextSettings):
     datasets: dict[str, dict[str, Any] | None] | list[dict[str, Any]]
     """The sources' configs, by name or in a list. Each may add `enabled` and `weight`."""
     weight_strategy: Annotated[Strategy, one_of(Strategy)] = "proportional"
@@ -99,7 +100,7 @@ def _members(settings: MixtureSettings) -> dict[str, tuple[dict[str, Any], float
             if name in sources:
                 raise ConfigError(f"Two sources would be named {name!r}. Give `datasets` by name.")
             sources[name], seen[kind] = entry, seen[kind] + 1
-    shared = settings.model_dump(include=_HANDED_DOWN, exclude_none=True)
+    shared = settings.model_dump(include=_HANDED_DOWN, exclude_unset=True)
     if shared.get("frame_cache_gb") == "auto":
         del shared["frame_cache_gb"]
     for name, given in sources.items():

@@ -11,6 +11,7 @@ from openwam.dataloader.mixture import MixtureDataset
 from openwam.dataloader.omnisharing import OmniSharingDataset
 from openwam.dataloader.robocasa365 import RoboCasa365Dataset
 from openwam.dataloader.robodojo import RoboDojoDataset
+from openwam.dataloader.robot_video import RobotVideoDataset
 from openwam.dataloader.robotwin import RoboTwinDataset
 from openwam.dataloader.vlabench import VLABenchDataset
 from openwam.errors import ConfigError, ReaderError, listing
@@ -26,6 +27,7 @@ DATASET_REGISTRY: dict[str, Any] = {
     "omnisharing": OmniSharingDataset,
     "robocasa365": RoboCasa365Dataset,
     "robodojo": RoboDojoDataset,
+    "robot_video": RobotVideoDataset,
     "robotwin": RoboTwinDataset,
     "vlabench": VLABenchDataset,
 }

@@ -7,6 +7,8 @@ from torch.utils.data import Dataset, Subset
 
 from openwam.dataloader.bases.window_dataset import WindowDataset
 from openwam.dataloader.frame_cache import FrameCache
+from openwam.dataloader.robot_video import RobotVideoDataset
+from openwam.errors import ConfigError
 from openwam.stats.store import digest
 
 
@@ -20,7 +22,15 @@ def walk(dataset: Any) -> Iterator[Any]:
 
 
 def frame_caches(dataset: Any) -> list[FrameCache]:
-    return [part._frames for part in walk(dataset) if isinstance(part, WindowDataset)]
+    caches = [part._frames for part in walk(dataset) if isinstance(part, WindowDataset)]
+    return caches + [cache for part in tensor_datasets(dataset) for cache in part.frame_caches]
+
+
+def tensor_datasets(dataset: Any) -> list[RobotVideoDataset]:
+    found = [part for part in walk(dataset) if isinstance(part, RobotVideoDataset)]
+    if found and any(isinstance(part, WindowDataset) for part in walk(dataset)):
+        raise ConfigError("Samples of `type: robot_video` cannot be mixed with canonical ones.")
+    return found
 
 
 def fingerprint(dataset: Any) -> str:

@@ -32,7 +32,7 @@ class Benchmark(EpisodeReader):
 
     def prompts(self) -> Iterator[str]:
         """Every prompt that a sample can have."""
-        return map(self._prefixed, super().prompts())  # type: ignore[misc]
+        return map(self._prefixed, super().prompts())
 
     def _action_modes(self) -> Sequence[str]:
         """Those that the data offers, the default first."""

@@ -141,6 +141,7 @@ class EpisodeReader(VectorHooks):
     def _finish(self, info: Info, find_statistics: Callable[[], Statistics]) -> None:
         self._set_up_statistics(info, find_statistics)
         self._post_init(info)
+        self._set_up_text()
 
     def _identity(self) -> list:
         first_rows = {name: rows.tolist() for name, rows in self._source.head.items()}

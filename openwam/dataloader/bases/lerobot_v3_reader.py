@@ -1,7 +1,7 @@
 """The base of every LeRobot reader, with the hooks that OpenWAM subclasses override."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from openwam.dataloader.bases.lerobot_config import build_from_config
 from openwam.dataloader.bases.multi_lerobot_v3_reader import MultiLeRobotV3Reader
 from openwam.dataloader.bases.window_dataset import Epoch, WindowContent
 from openwam.dataloader.splits import TRAIN, known_split
+from openwam.dataloader.window_tasks import task_rows
 from openwam.dataloader.windows import Window
 from openwam.errors import DatasetError, MissingFileError
 from openwam.sources.camera import Camera
@@ -152,6 +153,12 @@ class LeRobotV3Reader(EpisodeReader):
         else:
             prompt = self._stored_prompt(episode, rows)
         return WindowContent(int(self._root.episodes.numbers[episode]), prompt, actions, state)
+
+    def prompts(self) -> Iterator[str]:
+        if "_resolve_prompt" in self._frame_hooks:
+            return super().prompts()
+        found = task_rows(self._source, self._selection.episodes, self._windows)
+        return (self._stored_prompt(episode, rows) for episode, rows in found)
 
     @cached_property
     def _frame_hooks(self) -> set[str]:

@@ -14,6 +14,7 @@ from openwam.dataloader.cache_budget import share_memory
 from openwam.dataloader.utils.normalization import Stats
 from openwam.dataloader.windows import locate
 from openwam.errors import ConfigError, EmptySplitError, warn
+from openwam.sources.lerobot import LeRobotRoot
 
 if TYPE_CHECKING:
     from openwam.dataloader.bases.episode_reader import EpisodeReader
@@ -103,11 +104,16 @@ class MultiLeRobotV3Reader(MultiReader):
 
     def _check_alike(self, first: Any, other: Any) -> None:
         super()._check_alike(first, other)
-        infos = [reader._root.info for reader in (first, other)]
-        for column in first._source.column_layouts:
-            ours, theirs = (info.dimension_names(column) for info in infos)
-            if ours and theirs and ours != theirs:
-                problem = f"{column!r} is {ours} in {first._name}, but {theirs} in {other._name}."
-                if sorted(ours) == sorted(theirs):
-                    raise ConfigError(f"{problem} Reorder one, or give each its own config.")
-                warn(f"{problem} They are taken to mean the same.")
+        check_dimension_names(first._root, other._root, first._source.column_layouts)
+
+
+def check_dimension_names(first: LeRobotRoot, other: LeRobotRoot, columns: Iterable[str]) -> None:
+    for column in columns:
+        ours, theirs = (root.info.dimension_names(column) for root in (first, other))
+        if ours and theirs and ours != theirs:
+            problem = (
+                f"{column!r} is {ours} in {first.folder.root}, but {theirs} in {other.folder.root}."
+            )
+            if sorted(ours) == sorted(theirs):
+                raise ConfigError(f"{problem} Reorder one, or give each its own config.")
+            warn(f"{problem} They are taken to mean the same.")
