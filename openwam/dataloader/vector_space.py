@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from openwam.dataloader.transforms.actions import Rotation
+from openwam.dataloader.utils.arrays import float_like
+from openwam.dataloader.utils.normalization import MODE_FIELDS, Stats, invert_normalization
 from openwam.dataloader.utils.unify_action import (
     UNIFY_DIM,
     map_to_unify,
@@ -59,3 +62,25 @@ class VectorSpace:
                 f"Expected {self._name}s {self.width} wide, got shape {packed.shape}."
             )
         return unmap_from_unify(packed, self._slots)
+
+
+def covered_dims(space: VectorSpace, stats: Stats | None, mode: str) -> slice:
+    """One arm's statistics cover the start of a two-arm vector whose rest is masked."""
+    covered = np.size((stats or {}).get(MODE_FIELDS[mode][0], ()))
+    return slice(None if space.raw_mask[covered:].any() else covered)
+
+
+def denormalize(
+    actions: np.ndarray,
+    space: VectorSpace,
+    stats: Stats | None,
+    mode: str | None,
+    rotation: Rotation | None,
+) -> np.ndarray:
+    """A sample's actions [..., width] in the recording's own form and units."""
+    values = space.gather(actions)
+    values = float_like(values, values)
+    if mode is not None:
+        dims = covered_dims(space, stats, mode)
+        values[..., dims] = invert_normalization(values[..., dims], stats, mode)
+    return rotation.inverse(values) if rotation else values

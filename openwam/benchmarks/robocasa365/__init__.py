@@ -1,0 +1,41 @@
+"""The RoboCasa365 adapter. Payload and lifecycle: docs/adapters.md."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from openwam.benchmarks.utils.action_conversion import eef15_to_robocasa12d
+from openwam.benchmarks.utils.adapter import Adapter
+from openwam.conventions import robocasa365
+from openwam.conventions.spaces import joined
+
+_STATE = (
+    "base_position",
+    "base_rotation",
+    "end_effector_position_relative",
+    "end_effector_rotation_relative",
+    "gripper_qpos",
+)
+_ACTION = {
+    "end_effector_position": slice(0, 3),
+    "end_effector_rotation": slice(3, 6),
+    "gripper_close": slice(6, 7),
+    "base_motion": slice(7, 11),
+    "control_mode": slice(11, 12),
+}
+
+
+class OpenWAMRoboCasa365Policy(Adapter):
+    CONVENTION = robocasa365.CONVENTION
+    REPRESENTATIONS = ("robocasa365", "eef")
+
+    def act(self, obs: Mapping[str, Any], prompt: str | None = None) -> dict[str, np.ndarray]:
+        """The action for the Gymnasium environment. By default the prompt is the observation's."""
+        state = robocasa365.to_state(joined(*(obs[f"state.{name}"] for name in _STATE)))
+        prompt = obs["annotation.human.task_description"] if prompt is None else prompt
+        action = self.step(lambda name: obs[f"video.{name.split('.')[-1]}"], str(prompt), state)
+        command = eef15_to_robocasa12d(action)
+        return {f"action.{name}": command[dims] for name, dims in _ACTION.items()}

@@ -1,0 +1,105 @@
+"""The file beside a checkpoint that lets a server do without the dataset."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from openwam.config import Settings, choose
+from openwam.deploy.capture import same, sources_of
+from openwam.deploy.pipeline import CanonicalPipeline, Pipeline
+from openwam.errors import ConfigError, DataError, DatasetError, MissingFileError, listing
+from openwam.files import published_whole
+from openwam.sources.folder import DatasetFolder
+
+FILE_NAME = "openwam_bundle.json"
+FORMAT_VERSION = 1
+
+Folder = str | os.PathLike[str]
+Named = TypeVar("Named")
+
+
+class _Entry(Settings):
+    pipeline: CanonicalPipeline
+    config: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """One source of a bundle, as a policy's factory gets it."""
+
+    pipeline: Pipeline
+    config: dict[str, Any]  # The reader's settings, with defaults filled in.
+    folder: Path | None = None
+
+    @property
+    def action_dim(self) -> int:
+        return self.pipeline.action_dim
+
+
+def save_bundle(dataset: Any, folder: Folder, overwrite: bool = False) -> Path:
+    """Record how `dataset` prepares its samples, in one file in `folder`. Returns the file.
+
+    Args:
+        dataset: The training dataset, or its config. Of a mixture, every source is saved.
+        overwrite: Replace a bundle that prepares samples differently. The checkpoints that were
+            trained with that one can then no longer be served from this folder.
+    """
+    sources, path = sources_of(dataset), Path(folder).expanduser() / FILE_NAME
+    if path.exists() and not overwrite:
+        saved = _read(path)
+        if saved.keys() == sources.keys() and all(
+            same(saved[name].pipeline, source.pipeline) for name, source in sources.items()
+        ):
+            return path
+        raise ConfigError(
+            f"{path} holds other statistics or settings, which the checkpoints beside it may "
+            "need. Use another folder, or pass `overwrite=True`."
+        )
+    entries = {
+        name: {"pipeline": source.pipeline.model_dump(mode="json"), "config": source.config}
+        for name, source in sources.items()
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with published_whole(path) as partial, partial.open("x", encoding="utf-8") as file:
+        json.dump({"format_version": FORMAT_VERSION, "sources": entries}, file, indent=1)
+        file.flush()
+        os.fsync(file.fileno())
+    return path
+
+
+def load_bundle(folder: Folder, source: str | None = None) -> Bundle:
+    """`source` chooses among the sources of a mixture."""
+    path = Path(folder).expanduser().absolute()
+    path = path if path.is_file() and path.suffix == ".json" else path / FILE_NAME
+    if not path.is_file():
+        raise MissingFileError(
+            f"There is no {path}. Write it in the training script, with "
+            "`openwam.deploy.save_bundle(dataset, folder)`."
+        )
+    entry = chosen_source(_read(path), source)
+    return Bundle(entry.pipeline, entry.config, path.parent)
+
+
+def chosen_source(sources: dict[str, Named], name: str | None) -> Named:
+    if name is None and len(sources) > 1:
+        raise ConfigError(
+            f"Each source has its own statistics and cameras. Choose one with `--source`, or "
+            f"`source=` in Python: {listing(sources)}."
+        )
+    if name is None:
+        return next(iter(sources.values()))
+    return sources[name if name in sources else choose(name, sources, "source")]
+
+
+def _read(path: Path) -> dict[str, _Entry]:
+    match DatasetFolder(path.parent, follow_links=True).read_json(path.name):
+        case {"format_version": int(version)} if version > FORMAT_VERSION:
+            raise DataError(f"{path} has format version {version}. Upgrade openwam to read it.")
+        case {"format_version": 1, "sources": dict(entries)} if entries:
+            try:
+                return {name: _Entry.parse(entry) for name, entry in entries.items()}
+            except DatasetError as error:
+                raise DataError(f"{path} is damaged. {error}") from None
+    raise DataError(f"{path} is not a bundle: it needs `format_version` and `sources`.")
