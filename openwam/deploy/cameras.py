@@ -3,8 +3,8 @@
 import io
 import os
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from threading import Semaphore
 from typing import Self
 
 from PIL import Image, UnidentifiedImageError
@@ -19,8 +19,8 @@ from openwam.pictures import FORMATS, PICTURE_ERRORS, open_picture, stretched
 from openwam.wire import CAMERA_SLOTS
 
 MAX_IMAGE_PIXELS = 4096 * 4096
-# Bounds the memory of decoded pictures, however many clients there are.
-_decoders = Semaphore(min(os.cpu_count() or 1, 16))
+# One pool bounds the memory of decoded pictures, however many clients there are.
+_decoders = ThreadPoolExecutor(min(os.cpu_count() or 1, 16), "decoder")
 
 Pictures = dict[str, bytes]  # Slot -> an encoded picture.
 
@@ -65,13 +65,11 @@ class Layout(Settings):
         return canvas
 
     def tiles(self, pictures: Pictures) -> dict[str, Image.Image]:
-        tiles = {}
-        with _decoders:
-            for slot, encoded in pictures.items():
-                camera = self.cameras[slot]
-                with _blaming(slot), open_picture(io.BytesIO(encoded)) as picture:
-                    tiles[slot] = stretched(picture, camera.height, camera.width)
-        return tiles
+        def tile(slot: str) -> Image.Image:
+            with _blaming(slot), open_picture(io.BytesIO(pictures[slot])) as picture:
+                return stretched(picture, self.cameras[slot].height, self.cameras[slot].width)
+
+        return dict(zip(pictures, _decoders.map(tile, pictures), strict=True))
 
 
 def slot_name(place: int, camera: str) -> str:

@@ -49,9 +49,9 @@ def encode_numpy_b64(image: ArrayLike) -> str:
     return encode_picture_b64(as_picture(image))
 
 
-def encode_picture_b64(picture: Image.Image, compress_level: int = 1) -> str:
+def encode_picture_b64(picture: Image.Image) -> str:
     file = io.BytesIO()
-    picture.save(file, "PNG", compress_level=compress_level)
+    picture.save(file, "PNG", compress_level=1)
     return base64.b64encode(file.getvalue()).decode()
 
 

@@ -45,6 +45,7 @@ __all__ = [
 ]
 
 _REPLY_TYPES = {OBS: ACTION, RESET: RESET_ACK, PING: PONG}
+_LONGER_THAN_A_PROMPT = 10_000
 
 
 class ConnectionDropped(ConnectionError):
@@ -111,7 +112,7 @@ class WSPolicyClient:
             return self._exchange(message)
 
     def _exchange(self, message: dict[str, Any]) -> dict[str, Any]:
-        request = json.dumps(message, default=lambda array: array.tolist())
+        request = _to_json(message)
         with self._lock:
             connection = self._connection()
             try:
@@ -165,3 +166,20 @@ class WSPolicyClient:
             ping_interval=None,
             max_size=None,
         )
+
+
+def _to_json(value: Any) -> str:
+    """`json.dumps` would spend most of a step on looking through base64 for what to escape."""
+    if isinstance(value, Mapping):
+        items = (f"{json.dumps(str(key))}:{_to_json(item)}" for key, item in value.items())
+        return f"{{{','.join(items)}}}"
+    is_long = isinstance(value, str) and len(value) > _LONGER_THAN_A_PROMPT
+    if is_long and value.isascii() and not any(mark in value for mark in '"\\\n\r\t'):
+        return f'"{value}"'
+    return json.dumps(value, default=_listed)
+
+
+def _listed(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"A payload holds text, numbers and arrays, not {type(value).__name__}.")
+    return value.tolist()
