@@ -119,7 +119,7 @@ SIMULATORS = {
     "libero": (OpenWAMLiberoPolicy, libero),
     "robocasa365": (OpenWAMRoboCasa365Policy, robocasa365),
     "vlabench": (OpenWAMVLABenchPolicy, vlabench),
-    "robotwin": (lambda port: robotwin_script.get_model({"port": port, "seed": 0}), robotwin),
+    "robotwin": (lambda **given: robotwin_script.get_model(given | {"seed": 0}), robotwin),
     "robodojo": (OpenWAMRoboDojoPolicy, robodojo),
 }
 

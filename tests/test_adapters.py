@@ -8,7 +8,6 @@ import sys
 from contextlib import contextmanager
 from threading import Thread
 
-import hdf5_releases
 import numpy as np
 import pytest
 import releases
@@ -28,7 +27,7 @@ from openwam.deploy import ReplayPolicy, save_bundle
 CANVAS = {"height": 384, "width": 320}
 
 
-def replay(made, folder, settings, episode=1, **options):
+def replay(made, folder, settings, episode=1, release=None, **options):
     """The largest errors of the commands and of the state, and the least likeness of a picture."""
     dataset, seen = made.build(**{"unify_action": len(made.states[0][0]) != 14} | settings), []
     policy, (connect, step) = ReplayPolicy(dataset, episode), SIMULATORS[made.type]
@@ -39,7 +38,10 @@ def replay(made, folder, settings, episode=1, **options):
         seen.append(observation)
         return policy(observation)
 
-    with running(watched, folder, **options) as server, connect(port=server.port) as adapter:
+    with (
+        running(watched, folder, **options) as server,
+        connect(port=server.port, release=release) as adapter,
+    ):
         for _ in range(2):
             adapter.reset()
             for t in range(len(policy)):
@@ -87,6 +89,37 @@ def test_the_adapter_follows_the_training_settings(name, settings, options, tmp_
     check(replay(RELEASES[name](tmp_path / "data"), tmp_path, CANVAS | settings, **options))
 
 
+STORED_RELEASES = {
+    "libero-lerobot": "lerobot",
+    "libero-easywam": "easywam",
+    "robocasa365-native": "native",
+    "vlabench-canonical": "canonical",
+    "robotwin-lerobot": "joint",
+    "robodojo-lerobot": "joint",
+}
+
+
+@pytest.mark.parametrize("name", STORED_RELEASES)
+def test_a_policy_trained_on_a_releases_own_columns(name, tmp_path):
+    made = RELEASES[name](tmp_path / "data")
+    made.prompts = [prompt.removeprefix(releases.PREFIX) for prompt in made.prompts]
+    settings = {"type": "lerobot", "camera_layout": list(made.cameras), "tiling": "horizontal"}
+    check(replay(made, tmp_path, settings | {"width": 384}, release=STORED_RELEASES[name]))
+
+
+@pytest.mark.parametrize("angle", [3.1, 3.2])
+def test_liberos_stored_rotation_does_not_jump_at_half_a_turn(angle, tmp_path):
+    made, seen = releases.libero(tmp_path, "lerobot"), []
+    dataset = made.build(type="lerobot", camera_layout=[*made.cameras, None], normalize_mode=None)
+    state = np.array([0, 0, 0, angle, 0, 0, 0, 0])
+    with (
+        running(lambda o: seen.append(o) or np.zeros(7), save_bundle(dataset, tmp_path)) as server,
+        OpenWAMLiberoPolicy(port=server.port, release="lerobot") as adapter,
+    ):
+        SIMULATORS["libero"][1](adapter, footage(made, 0)[0], state, "task")
+    np.testing.assert_allclose(seen[0]["proprio"][0], state, atol=1e-6)
+
+
 def test_pictures_are_sent_only_when_the_policy_runs(tmp_path):
     policy, asked = ReplayPolicy(releases.libero(tmp_path).build(), 1), []
 
@@ -100,19 +133,26 @@ def test_pictures_are_sent_only_when_the_policy_runs(tmp_path):
     assert asked == [0, 0, 8, 8, 10, 10, 18, 18]
 
 
-def test_a_policy_for_something_else_is_refused(tmp_path):
-    policy = ReplayPolicy(hdf5_releases.robotwin(tmp_path).build(), 0)
-    with running(policy, policy.bundle) as server:
-        with (
-            OpenWAMLiberoPolicy(port=server.port) as adapter,
-            pytest.raises(PolicyMismatchError, match="trained on RoboTwin"),
-        ):
-            adapter.reset()
-        with (
-            ModelClient(port=server.port, action_type="qpos") as model,
-            pytest.raises(PolicyMismatchError, match="gives 'ee'"),
-        ):
-            model.act({}, "Lift.")
+@pytest.mark.parametrize(
+    ("kind", "adapter", "options", "message"),
+    [
+        ("robotwin", OpenWAMLiberoPolicy, {}, "trained on RoboTwin"),
+        ("robotwin", ModelClient, {"action_type": "ee"}, "gives 'qpos'"),
+        ("robotwin", ModelClient, {"release": "joint"}, "Leave `release` out"),
+        ("lerobot", ModelClient, {}, "its `release`: joint"),
+        ("lerobot", OpenWAMLiberoPolicy, {"release": "easywam"}, "not one of LIBERO"),
+    ],
+)
+def test_a_policy_for_something_else_is_refused(kind, adapter, options, message, tmp_path):
+    made = releases.two_arm_joints(tmp_path)
+    policy = ReplayPolicy(made.build(type=kind, camera_layout=list(made.cameras)), 0)
+    with (
+        running(policy, policy.bundle) as server,
+        adapter(port=server.port, **options) as client,
+        pytest.raises(PolicyMismatchError, match=message),
+    ):
+        client.reset()
+        client.act({}, "Lift.")
 
 
 @contextmanager

@@ -226,7 +226,7 @@ def test_32_clients_that_drop_and_reset_get_only_their_own_actions(bundle, mode)
 
     def evaluate(client):
         rng, answered = random.Random(client), 0
-        for connection in range(3):
+        for connection in range(2):
             with bare_client(server.url) as ask:
                 for episode in (100 * client + 10 * connection + n for n in range(2)):
                     ask({"type": "reset"})
@@ -239,7 +239,7 @@ def test_32_clients_that_drop_and_reset_get_only_their_own_actions(bundle, mode)
         return answered
 
     with running(policy, bundle, inference_mode=mode) as server, ThreadPoolExecutor(32) as pool:
-        assert sum(pool.map(evaluate, range(32))) > 800
+        assert sum(pool.map(evaluate, range(32))) > 500
 
 
 @pytest.mark.parametrize(

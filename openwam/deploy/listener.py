@@ -94,9 +94,14 @@ class Listener:
         session = self._new_session(lambda: connection.state is State.OPEN)
         loop = asyncio.get_running_loop()
         with suppress(ConnectionClosed):
-            while True:
+            while True:  # Also after a drop, until the messages that were queued are let go.
                 text = await connection.recv(decode=False)
-                reply = await loop.run_in_executor(self._workers, session.answer, text)
-                del text  # An idle client holds no message.
-                await connection.send(reply)
+                if connection.state is State.OPEN:
+                    reply = await loop.run_in_executor(self._workers, session.answer, text)
+                    with suppress(ConnectionClosed):
+                        await connection.send(reply)
         session.reset()
+        # A drop leaves the last message in a reference cycle, and with torch loaded, the garbage
+        # collector waits for hundreds of those.
+        if error := connection.protocol.parser_exc:
+            error.__traceback__ = None

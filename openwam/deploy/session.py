@@ -41,16 +41,11 @@ class Session:
     def answer(self, text: bytes) -> str:
         """Never raises."""
         began = time.perf_counter()
-        reply: messages.Reply
         try:
             reply = self.reply(messages.parse_json(text), began)
-        except messages.MessageError as error:
-            reply = messages.Error(code=error.code, message=str(error))
-        except CancelledError:
-            reply = messages.Error(code=wire.ERR_INTERNAL, message="The connection is closing.")
         except Exception as error:
-            _log.exception("A message could not be answered.")
-            reply = messages.Error(code=wire.ERR_INTERNAL, message=f"{error!r:.1000}")
+            reply = _error_reply(error)
+            error.__traceback__ = None  # A failed chunk and its traceback hold each other.
         return reply.model_dump_json(exclude_none=True)
 
     def reply(self, fields: Any, began: float) -> messages.Reply:
@@ -104,3 +99,11 @@ class Session:
             representation=_REPRESENTATIONS.get(str(pipeline.benchmark), pipeline.action_mode),
             policy=description if ping.describe else None,
         )
+
+
+def _error_reply(error: Exception) -> messages.Error:
+    if isinstance(error, messages.MessageError):
+        return messages.Error(code=error.code, message=str(error))
+    if not isinstance(error, CancelledError):  # The connection is closing.
+        _log.error("A message could not be answered.", exc_info=error)
+    return messages.Error(code=wire.ERR_INTERNAL, message=f"{error!r:.1000}")

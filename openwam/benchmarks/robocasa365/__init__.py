@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from openwam.benchmarks.utils.action_conversion import eef15_to_robocasa12d
 from openwam.benchmarks.utils.adapter import Adapter
 from openwam.conventions import robocasa365
 from openwam.conventions.spaces import joined
@@ -20,22 +19,26 @@ _STATE = (
     "gripper_qpos",
 )
 _ACTION = {
-    "end_effector_position": slice(0, 3),
-    "end_effector_rotation": slice(3, 6),
-    "gripper_close": slice(6, 7),
-    "base_motion": slice(7, 11),
-    "control_mode": slice(11, 12),
+    "base_motion": slice(0, 4),
+    "control_mode": slice(4, 5),
+    "end_effector_position": slice(5, 8),
+    "end_effector_rotation": slice(8, 11),
+    "gripper_close": slice(11, 12),
 }
 
 
 class OpenWAMRoboCasa365Policy(Adapter):
     CONVENTION = robocasa365.CONVENTION
     REPRESENTATIONS = ("robocasa365", "eef")
+    RELEASES = ("native",)
 
     def act(self, obs: Mapping[str, Any], prompt: str | None = None) -> dict[str, np.ndarray]:
         """The action for the Gymnasium environment. By default the prompt is the observation's."""
-        state = robocasa365.to_state(joined(*(obs[f"state.{name}"] for name in _STATE)))
-        prompt = obs["annotation.human.task_description"] if prompt is None else prompt
-        action = self.step(lambda name: obs[f"video.{name.split('.')[-1]}"], str(prompt), state)
-        command = eef15_to_robocasa12d(action)
+        state = joined(*(obs[f"state.{name}"] for name in _STATE))
+        action = self.step(
+            lambda name: obs[f"video.{name.split('.')[-1]}"],
+            str(obs["annotation.human.task_description"] if prompt is None else prompt),
+            state if self.release else robocasa365.to_state(state),
+        )
+        command = robocasa365.to_command(robocasa365.to_action(action) if self.release else action)
         return {f"action.{name}": command[dims] for name, dims in _ACTION.items()}

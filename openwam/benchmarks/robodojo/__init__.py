@@ -20,6 +20,7 @@ class OpenWAMRoboDojoPolicy(Adapter):
 
     CONVENTION = robodojo.CONVENTION
     REPRESENTATIONS = ("eef", "joint")
+    RELEASES = ("joint",)
     OPENWAM_RESIZES = False
 
     def __init__(
@@ -42,7 +43,7 @@ class OpenWAMRoboDojoPolicy(Adapter):
             state: xyz, quaternion w, x, y, z and gripper of the left arm, then of the right.
                 For a policy that was trained on joints, the joints.
         """
-        if self.server["representation"] == "joint":
+        if self.gives_joints:
             return self.step(images.__getitem__, prompt, state)
         if np.shape(state) != (16,):
             raise ValueError(

@@ -16,16 +16,16 @@ from openwam.conventions import robotwin
 
 __all__ = ["ModelClient", "eval", "get_model", "reset_model"]
 
-_ACTION_TYPES = {"eef": "ee", "joint": "qpos"}
 _POSE_KEYS = ("left_endpose", "right_endpose", "left_gripper", "right_gripper")
-_OWN_ARGUMENTS = ("host", "port", "request_timeout", "token", "action_type")
+_OWN_ARGUMENTS = ("host", "port", "request_timeout", "token", "release", "action_type")
 
 
 class ModelClient(Adapter):
     """`action_type`, "ee" or "qpos", is the server's unless given; then the two must agree."""
 
     CONVENTION = robotwin.CONVENTION
-    REPRESENTATIONS = tuple(_ACTION_TYPES)
+    REPRESENTATIONS = ("eef", "joint")
+    RELEASES = ("joint",)
     OPENWAM_CONVENTIONS: ClassVar = {"quaternion_order": "xyzw"}
     OPENWAM_RESIZES = False
 
@@ -35,7 +35,7 @@ class ModelClient(Adapter):
 
     @property
     def action_type(self) -> str:
-        served = _ACTION_TYPES[self.server["representation"]]
+        served = "qpos" if self.gives_joints else "ee"
         if self._stated_type not in (None, served):
             raise PolicyMismatchError(
                 f"`action_type` is {self._stated_type!r}, but the server's policy gives "

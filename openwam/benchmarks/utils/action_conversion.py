@@ -12,9 +12,6 @@ from openwam.conventions import libero, robocasa365, robosuite, robotwin, vlaben
 from openwam.conventions.rotations import AXIS_ANGLE, COLUMNS_6D, EXTRINSIC_XYZ, WXYZ, XYZW
 from openwam.conventions.spaces import arm_parts, joined
 
-# Of the environment's 12: position, rotation, gripper, base motion, control mode.
-_FROM_RECORDED_ORDER = [*range(5, 12), *range(5)]
-
 
 def quat_xyzw_to_rot6d(quat: ArrayLike) -> np.ndarray:
     return XYZW.to(COLUMNS_6D, quat)
@@ -99,11 +96,6 @@ def binarize_robocasa_action12(action: ArrayLike) -> np.ndarray:
     command = np.array(action, float)
     command[..., [6, 11]] = robocasa365.switch(command[..., [6, 11]])
     return command
-
-
-def eef15_to_robocasa12d(action: ArrayLike) -> np.ndarray:
-    """The reader's action of deltas, in the environment's order."""
-    return robocasa365.to_command(action)[..., _FROM_RECORDED_ORDER]
 
 
 def eef10_to_robocasa12d(

@@ -28,10 +28,16 @@ class PolicyMismatchError(RuntimeError):
 
 
 class Adapter:
-    """Connects when first used. An observation is never sent twice: a drop raises."""
+    """Connects when first used. An observation is never sent twice: a drop raises.
+
+    Args:
+        release: Only for a policy that was trained on a release's columns as they are stored,
+            with `type: robot_video` or `type: lerobot`: which release that was.
+    """
 
     CONVENTION: ClassVar[Convention]
     REPRESENTATIONS: ClassVar[Sequence[str]] = ("eef",)
+    RELEASES: ClassVar[Sequence[str]] = ()
     # For a server that does not describe its policy, which is taken for OpenWAM's.
     OPENWAM_CONVENTIONS: ClassVar[dict[str, Any]] = {}
     OPENWAM_RESIZES = True
@@ -43,7 +49,11 @@ class Adapter:
         request_timeout: float = 300,
         *,
         token: str | None = None,
+        release: str | None = None,
     ) -> None:
+        if release not in (None, *self.RELEASES):
+            raise ValueError(f"Unknown release {release!r}. Valid: {', '.join(self.RELEASES)}.")
+        self.release = release
         address = f"[{host}]" if ":" in host and "[" not in host else host
         self._client = WSPolicyClient(f"ws://{address}:{port}", request_timeout, token=token)
         self._pong: dict[str, Any] = {}
@@ -76,6 +86,10 @@ class Adapter:
         policy = self.server.get("policy")
         return policy["conventions"] if policy else self.OPENWAM_CONVENTIONS
 
+    @property
+    def gives_joints(self) -> bool:
+        return self.server["representation"] == "joint" or self.release == "joint"
+
     def step(self, camera: Callable[[str], ArrayLike], prompt: str, state: ArrayLike) -> np.ndarray:
         """The action in the reader's space.
 
@@ -83,9 +97,9 @@ class Adapter:
         steps at which the server may run the policy.
         """
         policy, prefix = self.server.get("policy"), self.CONVENTION.prompt_prefix
-        prompt = prompt if prompt.startswith(prefix) else prefix + prompt
         payload: dict[str, Any] = {"prompt": prompt, "state": np.asarray(state, float).tolist()}
         if not policy:
+            payload["prompt"] = prompt if prompt.startswith(prefix) else prefix + prompt
             payload["images"] = self._openwam_images(camera)
         else:
             payload["report_needs"] = True
@@ -114,13 +128,26 @@ class Adapter:
 
     def _checked(self, pong: dict[str, Any]) -> dict[str, Any]:
         name, policy = self.CONVENTION.name, pong.get("policy")
-        if policy and policy.get("benchmark") != name:
+        trained_on = policy.get("benchmark") if policy else name
+        if trained_on not in (name, None):
             raise PolicyMismatchError(
-                f"This adapter is for {name}, but the server's policy was trained on "
-                f"{policy.get('benchmark') or 'data of no known benchmark'}. Serve one that was "
-                f"trained with `type: {name.lower()}`, or check the port."
+                f"This adapter is for {name}, but the server's policy was trained on {trained_on}."
             )
-        if pong.get("representation") not in self.REPRESENTATIONS:
+        if trained_on and self.release:
+            raise PolicyMismatchError(
+                f"The server's policy has the action space of the {name} reader, which is the "
+                "same for all releases. Leave `release` out."
+            )
+        if not (trained_on or self.release):
+            raise PolicyMismatchError(
+                "The server's policy was trained on a dataset's columns as they are stored. If "
+                f"that was {name}, give the adapter its `release`: {' or '.join(self.RELEASES)}."
+            )
+        known = {alias for names in self.CONVENTION.cameras for alias in names}
+        if self.release and policy:
+            for camera in sorted({view["name"] for view in policy["cameras"].values()} - known):
+                raise PolicyMismatchError(f"The policy's camera {camera!r} is not one of {name}.")
+        elif pong.get("representation") not in self.REPRESENTATIONS:
             raise PolicyMismatchError(
                 f"This adapter needs actions as {' or '.join(self.REPRESENTATIONS)}, but the "
                 f"server gives {pong.get('representation')!r}."

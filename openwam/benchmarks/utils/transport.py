@@ -45,7 +45,7 @@ __all__ = [
 ]
 
 _REPLY_TYPES = {OBS: ACTION, RESET: RESET_ACK, PING: PONG}
-_LONGER_THAN_A_PROMPT = 10_000
+_LONG_TEXT, _ESCAPED = 10_000, ['"', "\\", *map(chr, range(32))]
 
 
 class ConnectionDropped(ConnectionError):
@@ -173,8 +173,8 @@ def _to_json(value: Any) -> str:
     if isinstance(value, Mapping):
         items = (f"{json.dumps(str(key))}:{_to_json(item)}" for key, item in value.items())
         return f"{{{','.join(items)}}}"
-    is_long = isinstance(value, str) and len(value) > _LONGER_THAN_A_PROMPT
-    if is_long and value.isascii() and not any(mark in value for mark in '"\\\n\r\t'):
+    is_long = isinstance(value, str) and len(value) > _LONG_TEXT
+    if is_long and value.isascii() and not any(mark in value for mark in _ESCAPED):
         return f'"{value}"'
     return json.dumps(value, default=_listed)
 

@@ -17,6 +17,7 @@ _USUAL_BASE = (0, -0.4, 0.78)
 
 class OpenWAMVLABenchPolicy(Adapter):
     CONVENTION = vlabench.CONVENTION
+    RELEASES = ("canonical",)
     OPENWAM_CONVENTIONS: ClassVar = {"opposite_grippers": True}
     # VLABench's evaluator reads these.
     name, control_mode = "openwam", "ee"
@@ -26,7 +27,10 @@ class OpenWAMVLABenchPolicy(Adapter):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """World xyz, extrinsic Euler angles, and both fingers' positions."""
         base = _USUAL_BASE if obs.get("robot_frame") is None else obs["robot_frame"]
-        is_opposite = self.conventions["opposite_grippers"]
+        is_opposite = bool(self.release) or self.conventions["opposite_grippers"]
         state = vlabench_obs_to_eef10(obs["ee_state"], base, opposite_grippers=is_opposite)
-        action = self.step(lambda name: obs["rgb"][_CAMERA_INDEX[name]], obs["instruction"], state)
-        return eef10_to_vlabench_ee(action, base)
+        swap = vlabench.swap_rows_and_columns if self.release else np.asarray
+        action = self.step(
+            lambda name: obs["rgb"][_CAMERA_INDEX[name]], obs["instruction"], swap(state)
+        )
+        return eef10_to_vlabench_ee(swap(action), base)
