@@ -130,7 +130,7 @@ def test_what_no_bundle_can_hold(recording, tmp_path):
             return 2 * super().denormalize_action(action)
 
     for dataset, message in [
-        (Scaled.from_config(recording.config()), "holds no code"),
+        (Scaled.from_config(recording.config(normalize_mode=None)), "holds no code"),
         (recording.build() + recording.build(), "how ConcatDataset prepares"),
         (recording.config(action_keys=[], normalize_mode=None), "no actions"),
     ]:
@@ -185,7 +185,11 @@ def test_choosing_the_episode_to_replay(tmp_path):
     hdf5_releases.robotwin(tmp_path, "lift_pot")
     made = hdf5_releases.robotwin(tmp_path, "open_door", lengths=(5, 9), seed=1)
     dataset = made.build(window_stride=4)
-    assert [len(ReplayPolicy(dataset, name)) for name in (2, "open_door:1", "pot: 1")] == [6, 8, 19]
+    assert [len(ReplayPolicy(dataset, name)) for name in (2, "open_door:1", "lift_pot/: 1")] == [
+        6,
+        8,
+        19,
+    ]
     for name, message in [
         (1, "fits 2 folders"),
         (7, "It has: 0, 1, 2"),

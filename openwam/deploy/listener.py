@@ -34,6 +34,7 @@ class Listener:
                 f"Cannot listen on {host!r}, port {port}: {error}. Choose another; port 0 takes "
                 "any that is free."
             ) from None
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.port: int = self._socket.getsockname()[1]
         self.url = f"ws://{f'[{host}]' if is_ipv6 else host}:{self.port}"
         self._stopped: Future[None] = Future()

@@ -23,7 +23,7 @@ class ReplayPolicy:
 
     Args:
         dataset: A dataset, or its config.
-        episode: Its number. Where several folders have it: part of a path, a colon and the number.
+        episode: Its number. Where several folders have it: a folder's name, a colon and the number.
         source: The source of a mixture.
     """
 
@@ -89,8 +89,9 @@ class ReplayPolicy:
 def _find(source: Source, episode: str) -> tuple[Any, int]:
     if not (named := re.fullmatch(r"(?:(.*):)?\s*(\d{1,15})", episode.strip())):
         raise ConfigError(f"The episode is {episode!r}. Give its number, such as 0 or lift_pot:0.")
-    part, number = named[1] or "", int(named[2])
-    readers = [reader for reader in source.readers if part in f"{reader._dataset_dir}/"]
+    folder, number = (named[1] or "").strip("/ "), int(named[2])
+    part = f"/{folder}/" if folder else ""
+    readers = [reader for reader in source.readers if part in f"/{reader._dataset_dir}/"]
     numbers = {reader: reader._source.numbers[reader._selection.episodes] for reader in readers}
     holders = [reader for reader in readers if number in numbers[reader]]
     if len(holders) == 1:
@@ -98,8 +99,8 @@ def _find(source: Source, episode: str) -> tuple[Any, int]:
     if holders or not readers:
         folders = listing((reader._dataset_dir for reader in holders or source.readers), limit=6)
         raise ConfigError(
-            f"{episode!r} fits {len(holders)} folders. Give a part of one path and the number, as "
-            f"PART:{number}. The folders: {folders}."
+            f"{episode!r} fits {len(holders)} folders. Name one, with the number, as "
+            f"FOLDER:{number}. The folders: {folders}."
         )
     raise ConfigError(
         f"The {readers[0].split} split has no episode {number}. It has: "

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from threading import Lock
 from typing import Any
 
+import numpy as np
 from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus
 from websockets.sync.client import ClientConnection, connect
 from websockets.uri import parse_uri
@@ -45,7 +46,7 @@ __all__ = [
 ]
 
 _REPLY_TYPES = {OBS: ACTION, RESET: RESET_ACK, PING: PONG}
-_LONG_TEXT, _ESCAPED = 10_000, ['"', "\\", *map(chr, range(32))]
+_LONG_TEXT = 10_000
 
 
 class ConnectionDropped(ConnectionError):
@@ -173,10 +174,14 @@ def _to_json(value: Any) -> str:
     if isinstance(value, Mapping):
         items = (f"{json.dumps(str(key))}:{_to_json(item)}" for key, item in value.items())
         return f"{{{','.join(items)}}}"
-    is_long = isinstance(value, str) and len(value) > _LONG_TEXT
-    if is_long and value.isascii() and not any(mark in value for mark in _ESCAPED):
+    if isinstance(value, str) and len(value) > _LONG_TEXT and _needs_no_escapes(value):
         return f'"{value}"'
     return json.dumps(value, default=_listed)
+
+
+def _needs_no_escapes(text: str) -> bool:
+    is_plain = text.isascii() and '"' not in text and "\\" not in text
+    return is_plain and int(np.frombuffer(text.encode(), np.uint8).min()) >= ord(" ")
 
 
 def _listed(value: Any) -> Any:
