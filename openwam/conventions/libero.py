@@ -17,7 +17,7 @@ CONVENTION = Convention(
         (),
     ),
 )
-_OPEN_METRES = 0.08
+OPEN_METRES = 0.08
 
 to_action = robosuite.arm_action
 to_command = robosuite.arm_command
@@ -27,4 +27,4 @@ def to_state(native: ArrayLike) -> np.ndarray:
     """World xyz in metres, a rotation vector and two finger positions [..., 8] as [..., 10]."""
     xyz, rotation, fingers = np.split(np.asarray(native), [3, 6], axis=-1)
     rot6d = AXIS_ANGLE.to(COLUMNS_6D, rotation)
-    return joined(xyz, rot6d, robosuite.opening(fingers, _OPEN_METRES))
+    return joined(xyz, rot6d, robosuite.opening(fingers, OPEN_METRES))

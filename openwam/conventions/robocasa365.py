@@ -21,7 +21,7 @@ CONVENTION = Convention(
         ("observation.images.robot0_agentview_right",),
     ),
 )
-_OPEN_METRES = 0.1
+OPEN_METRES = 0.1
 _SWITCH_THRESHOLD = 0.5
 
 
@@ -34,7 +34,7 @@ def to_state(native: ArrayLike) -> np.ndarray:
     base_xyz, base_quaternion, xyz, quaternion, fingers = np.split(
         np.asarray(native), [3, 7, 10, 14], axis=-1
     )
-    arm = joined(xyz, XYZW.to(COLUMNS_6D, quaternion), robosuite.opening(fingers, _OPEN_METRES))
+    arm = joined(xyz, XYZW.to(COLUMNS_6D, quaternion), robosuite.opening(fingers, OPEN_METRES))
     return joined(arm, base_xyz, XYZW.to(COLUMNS_6D, base_quaternion))
 
 
@@ -48,5 +48,9 @@ def to_command(action: ArrayLike) -> np.ndarray:
     """The inverse of `to_action`. The control mode and the gripper become -1 or +1."""
     command = joined(arm_parts(action)[-1], robosuite.arm_command(action))
     switches = [4, 11]
-    command[..., switches] = np.where(command[..., switches] >= _SWITCH_THRESHOLD, 1, -1)
+    command[..., switches] = switch(command[..., switches])
     return command
+
+
+def switch(values: np.ndarray) -> np.ndarray:
+    return np.where(values >= _SWITCH_THRESHOLD, 1, -1)

@@ -22,7 +22,8 @@ def arm_action(command: ArrayLike) -> np.ndarray:
     return joined(xyz, AXIS_ANGLE.to(COLUMNS_6D, rotation), -close)
 
 
-def arm_command(action: ArrayLike) -> np.ndarray:
+def arm_command(action: ArrayLike, clip: bool = True) -> np.ndarray:
     """The inverse of `arm_action`, clipped to the controller's range."""
     xyz, rot6d, gripper, _ = arm_parts(action)
-    return joined(xyz, COLUMNS_6D.to(AXIS_ANGLE, rot6d), -gripper).clip(-1, 1)
+    command = joined(xyz, COLUMNS_6D.to(AXIS_ANGLE, rot6d), -gripper)
+    return command.clip(-1, 1) if clip else command

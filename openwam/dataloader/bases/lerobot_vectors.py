@@ -16,15 +16,14 @@ from openwam.dataloader.bases.lerobot_config import CONSTRUCTOR_NAMES
 from openwam.dataloader.bases.lerobot_episodes import Selection
 from openwam.dataloader.bases.window_dataset import WindowDataset
 from openwam.dataloader.settings import ReaderSettings
-from openwam.dataloader.utils.arrays import as_array, float_like, same_kind
+from openwam.dataloader.utils.arrays import as_array, same_kind
 from openwam.dataloader.utils.normalization import (
     MODE_FIELDS,
     Stats,
     apply_normalization,
     flat_dimensions,
-    invert_normalization,
 )
-from openwam.dataloader.vector_space import VectorSpace
+from openwam.dataloader.vector_space import VectorSpace, denormalize
 from openwam.errors import ConfigError, ReaderError, listing, warn
 from openwam.sources.source import RowBatch, Rows, Source
 from openwam.stats.fingerprint import class_fingerprint
@@ -135,16 +134,9 @@ class VectorHooks(WindowDataset):
 
     def denormalize_action(self, action: Any) -> Any:
         """Actions [..., action_dim], array or tensor, in the recording's own form and units."""
-        values = self._action_space.gather(as_array(action))
-        values = float_like(values, values)
-        if self._normalize_mode is not None and self._has_actions:
-            stats, mode = self._normalization_stats, self._normalize_mode
-            # One arm's statistics cover the start of a two-arm vector whose rest is masked.
-            covered = np.size((stats or {}).get(MODE_FIELDS[mode][0], ()))
-            width = None if self._action_space.raw_mask[covered:].any() else covered
-            values[..., :width] = invert_normalization(values[..., :width], stats, mode)
-        if rotation := self._settings.transforms.rotation:
-            values = rotation.inverse(values)
+        mode = self._normalize_mode if self._has_actions else None
+        stats, rotation = self._normalization_stats, self._settings.transforms.rotation
+        values = denormalize(as_array(action), self._action_space, stats, mode, rotation)
         return same_kind(action, values)
 
     def _set_up_vectors(self) -> None:

@@ -4,14 +4,11 @@ import io
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from PIL import Image
 
 from openwam.errors import DataError
 from openwam.files import file_version
+from openwam.pictures import PICTURE_ERRORS, open_picture, stretched
 from openwam.sources.lerobot.root import LeRobotRoot
-
-# Pillow hands some other formats to outside programs.
-_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF")
 
 
 class PictureCamera:
@@ -37,12 +34,9 @@ class PictureCamera:
         cells = self._root.rows.cells(episode, self.name, list(tiles))
         for cell, (step, tile) in zip(cells, tiles.items(), strict=True):
             try:
-                with Image.open(self._source(cell), formats=_FORMATS) as picture:
-                    if picture.mode[0] in "IF":
-                        raise ValueError(f"mode {picture.mode} is depth, not colour")
-                    size = (tile.shape[1], tile.shape[0])
-                    tile[:] = picture.convert("RGB").resize(size, Image.Resampling.BILINEAR)
-            except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+                with open_picture(self._source(cell)) as picture:
+                    tile[:] = stretched(picture, *tile.shape[:2])
+            except PICTURE_ERRORS as error:
                 raise DataError(
                     f"in {self._root.rows.path(episode)}, the picture of step {step} cannot be "
                     f"read ({error}). Export the episode again or leave it out of `episodes`."
