@@ -277,6 +277,17 @@ def test_build_dataloader_gives_each_instance_once_and_resumes(tmp_path, options
         build_dataloader(other, 4).load_state_dict(states[0])
 
 
+def test_a_subset_is_batched_alike_and_other_forms_are_refused(tmp_path):
+    write_numbered(tmp_path / "pack-train-3-4-4-1-5", 4)
+    config = {"type": "pack", "dataset_dir": tmp_path}
+    dataset = build_dataset(config)
+    assert numbers(build_dataloader(Subset(dataset, [3, 1]), 2, shuffle=False)) == [3, 1]
+    with pytest.raises(DatasetError, match="makes its own batches"):
+        build_dataloader(dataset, output="uint8")
+    with pytest.raises(DatasetError, match="samples that are dicts"):
+        build_dataset({"type": "mixture", "datasets": [config]})
+
+
 def test_ranks_share_all_of_a_validation_split(tmp_path):
     write_numbered(tmp_path / "pack-valid-3-4-4-1-5", 4)
     dataset = build_dataset({"type": "pack", "dataset_dir": tmp_path}, "val")

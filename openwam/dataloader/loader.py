@@ -12,27 +12,20 @@ from typing import Annotated, Any, Literal
 import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import distributed
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import DataLoader
 
 from openwam.config import Settings, one_of
-from openwam.dataloader.collate import stack_samples
 from openwam.dataloader.fetch import Fetcher, Receipt, Skip, Task
 from openwam.dataloader.float_video import with_float_video
 from openwam.dataloader.order import Sharing, hashed
+from openwam.dataloader.outputs import Output, collator, usual_output
 from openwam.dataloader.progress import Progress, Shuffle
 from openwam.dataloader.rings import Rings
 from openwam.dataloader.splits import TRAIN
-from openwam.dataloader.tree import (
-    fingerprint,
-    frame_caches,
-    passes_video_through,
-    tensor_datasets,
-    walk,
-)
+from openwam.dataloader.tree import fingerprint, frame_caches, walk
 from openwam.dataloader.visit import Tally
 from openwam.errors import ConfigError, DataError, warn
 
-Output = Literal["samples", "uint8", "float"]
 OnError = Literal["raise", "skip"]
 _SAMPLES_AHEAD = 16  # For each worker: a miss takes far longer than a hit, and must not stall all.
 
@@ -87,30 +80,17 @@ def build_dataloader(
             persistent_workers (here True by default), multiprocessing_context, worker_init_fn.
     """
     rank, world_size = _place_among_ranks(rank, world_size)
-    tensors = tensor_datasets(dataset)
-    output = output or ("float" if tensors and not collate_fn else "samples")
+    output = output or usual_output(dataset, collate_fn)
     given = locals()
     options = _Options.parse({name: given[name] for name in _Options.model_fields})
     if options.rank >= options.world_size:
         raise ConfigError(f"`rank` is {rank}, but must be less than `world_size`, {world_size}.")
-    if collate_fn and options.output != "samples":
-        raise ConfigError(
-            f'`collate_fn` replaces the stacking of output="{output}". Give only one.'
-        )
     if ordering := worker_options.keys() & {"sampler", "batch_sampler", "generator", "in_order"}:
         raise ConfigError(
             f"The loader makes its own order from `seed`, and shares it among the ranks. Remove "
             f"`{ordering.pop()}`."
         )
-    usual = getattr(dataset, "collate", list) if options.output == "samples" else stack_samples
-    if tensors and not (passes_video_through(dataset) and all(t.keeps_uint8 for t in tensors)):
-        if options.output == "uint8":
-            raise ConfigError(
-                "Your own transforms, processor or `__getitem__` work on this video as floats, so "
-                'it cannot come as uint8. Use output="float".'
-            )
-        usual = default_collate if usual is stack_samples else usual
-    return Loader(dataset, options, collate_fn or usual, worker_options)
+    return Loader(dataset, options, collator(dataset, options.output, collate_fn), worker_options)
 
 
 def _place_among_ranks(rank: int | None, world_size: int | None) -> tuple[Any, Any]:

@@ -1,6 +1,6 @@
 """`type: mixture`: several datasets as one, each with a chosen share of an epoch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -169,7 +169,11 @@ def _width(dataset: Any, key: str) -> int:
     stated = getattr(dataset, _WIDTH_NAMES[key], None)
     if stated is not None:
         return stated
-    values = dataset[0].get(key)
+    if not isinstance(sample := dataset[0], Mapping):
+        raise ConfigError(
+            f"A mixture needs samples that are dicts, unlike a {type(dataset).__name__}'s."
+        )
+    values = sample.get(key)
     return 0 if values is None else values.shape[-1]
 
 
