@@ -5,6 +5,9 @@ import json
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -340,3 +343,27 @@ def test_stats(recording):
 def test_a_bad_argument_says_what_to_do(recording, options, message):
     with pytest.raises(DatasetError, match=message):
         build_dataloader(recording.build(), **options)
+
+
+@pytest.mark.parametrize(
+    "loader",
+    ["build_dataloader(dataset, 8, 2)", "DataLoader(dataset, 8, num_workers=2, collate_fn=list)"],
+)
+def test_workers_end_with_a_killed_trainer_although_their_pipe_is_full(tmp_path, loader):
+    config = record(tmp_path, [200]).config(unify_action=True, num_frames=129, video_stride=64)
+    script = (
+        "import sys; from torch.utils.data import DataLoader\n"
+        "from openwam.dataloader import build_dataloader, build_dataset\n"
+        f"dataset = build_dataset({config!r}); batches = iter({loader})\n"
+        "next(batches), next(batches); print('running', flush=True); sys.stdin.read()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as trainer:
+        try:
+            assert trainer.stdout.readline() == b"running\n"
+            trainer.kill()
+            # The output closes once the last worker has gone.
+            assert trainer.communicate(timeout=30)[0] == b""
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(trainer.pid, signal.SIGKILL)

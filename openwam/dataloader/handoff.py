@@ -19,6 +19,7 @@ from torch.utils.data import get_worker_info
 
 from openwam.dataloader.images import pad_to_rgbx, view_image
 from openwam.dataloader.slots import Loan, lend, take_slot
+from openwam.processes import die_with_parent
 
 _SMALL_BYTES = 2**16
 _PLACE = "_openwam_place"  # The attribute of an image that says where its pixels are.
@@ -29,6 +30,9 @@ class Parcel:
     """Any value, packed at once. It unpickles as that value."""
 
     def __init__(self, value: Any) -> None:
+        if get_worker_info():
+            # An orphan would wait for ever to send this, and keep the frame cache alive.
+            die_with_parent()
         file = io.BytesIO()
         _Packer(file).dump(value)
         self._bytes = file.getvalue()

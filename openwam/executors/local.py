@@ -7,7 +7,6 @@ it held.
 import multiprocessing
 import os
 import signal
-import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -23,6 +22,7 @@ from openwam.executors.base import (
     Result,
     attempt,
 )
+from openwam.processes import die_with_parent
 
 
 class LocalProcesses:
@@ -97,11 +97,6 @@ class _Pool:
 
 def _work(function: Callable[[Any], Any], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    die_with_parent()
     while True:
         pipe.send(attempt(function, pipe.recv()))
-
-
-def _die_with_parent() -> None:
-    cast(multiprocessing.Process, multiprocessing.parent_process()).join()
-    os._exit(1)
