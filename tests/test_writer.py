@@ -225,6 +225,17 @@ def test_work_on_other_files_or_settings_is_not_resumed(run, tmp_path, change, r
     assert run(skip_bad=True, **change).resumed == resumed
 
 
+@pytest.mark.parametrize("name", ["0.mp4", "rows.arrow", "episode.json"])
+def test_work_that_a_power_cut_has_spoiled_is_done_again(run, tmp_path, name):
+    (tmp_path / "1.bad").touch()
+    with pytest.raises(DatasetError):
+        run()
+    spoiled = next(tmp_path.glob(f"out/*/*/{name}"))
+    spoiled.write_bytes(bytes(spoiled.stat().st_size))
+    assert run(skip_bad=True).resumed == 2
+    assert_holds(tmp_path / "out", [0, 2, 3])
+
+
 def test_a_failure_while_laying_out_is_resumed(run, tmp_path, monkeypatch):
     rename = Path.rename
 

@@ -1,5 +1,6 @@
 """Number staged episodes, and lay them out as a dataset."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from openwam.convert import statistics
 from openwam.convert.data_files import add_quantiles, plan_data, write_data
 from openwam.convert.episode import Output, Recording
 from openwam.convert.metadata import EpisodeTableWriter, describe, write_json, write_tasks
-from openwam.convert.staging import BOOKKEEPING, Staged, flush_to_disk
+from openwam.convert.staging import BOOKKEEPING, Staged
 from openwam.convert.statistics import Statistics
 from openwam.convert.video_files import plan_videos, write_video
 from openwam.errors import DataError
@@ -63,5 +64,7 @@ def assemble(
     if output.finish:
         info |= output.finish(root, recordings)
     write_json(root / "meta/info.json", info)
-    flush_to_disk(root)
+    for path in filter(Path.is_file, root.rglob("*")):  # Or a power cut could leave them empty.
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
     return info

@@ -20,7 +20,7 @@ from tqdm import tqdm
 from openwam.convert.assembly import assemble
 from openwam.convert.episode import Episode, Output, Recording
 from openwam.convert.metadata import write_json
-from openwam.convert.staging import FORMAT_VERSION, Staged, read_staged, stage
+from openwam.convert.staging import FORMAT_VERSION, Staged, is_sound, read_staged, stage
 from openwam.errors import ConfigError, DataError, listing
 from openwam.executors import Executor, Failure, InProcess
 from openwam.files import published_whole
@@ -157,30 +157,32 @@ def _work_folder(target: Path) -> Iterator[Path]:
 
 def _stage(
     read: Callable[[Recording], Episode], output: Output, job: tuple[Recording, Path]
-) -> None:
+) -> bool:
+    """Whether it was staged already."""
     recording, folder = job
     if not folder.parent.is_dir():
         raise ConfigError(f"its worker cannot see {folder.parent}. All nodes must share it.")
-    if not folder.exists():  # Its worker may have died between finishing and saying so.
-        stage(read(recording), folder, output)
+    if is_sound(folder):
+        return True
+    rmtree(folder, ignore_errors=True)
+    stage(read(recording), folder, output)
+    return False
 
 
 def _stage_all(
     jobs: Sequence[tuple[Recording, Path]],
-    function: Callable[[tuple[Recording, Path]], None],
+    function: Callable[[tuple[Recording, Path]], bool],
     executor: Executor,
 ) -> tuple[dict[str, str], int]:
     """The cause of each failure, and how many episodes were staged before."""
-    todo = [(recording, folder) for recording, folder in jobs if not folder.exists()]
-    failures, resumed = {}, len(jobs) - len(todo)
-    with tqdm(
-        total=len(jobs), initial=resumed, desc="Converting", unit=" episodes", delay=1
-    ) as bar:
-        for (recording, _), result in zip(todo, executor.map(function, todo), strict=True):
+    failures, resumed = {}, 0
+    with tqdm(total=len(jobs), desc="Converting", unit=" episodes", delay=1) as progress:
+        for (recording, _), result in zip(jobs, executor.map(function, jobs), strict=True):
             if isinstance(result, Failure):
                 failures[recording.name] = result.cause
-                bar.set_postfix(failed=len(failures), refresh=False)
-            bar.update()
+                progress.set_postfix(failed=len(failures), refresh=False)
+            resumed += result is True
+            progress.update()
     return failures, resumed
 
 

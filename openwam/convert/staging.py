@@ -1,16 +1,17 @@
 """One episode, converted but not yet numbered: the unit of work that survives a kill."""
 
 import json
-import os
 import sys
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
 import pyarrow as pa
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from openwam.convert import statistics
 from openwam.convert.encoding import Encoding, encode
@@ -57,6 +58,7 @@ class Staged:
     has_own_clock: bool
     clips: dict[str, Clip]
     details: dict[str, Any]
+    checksum: str
 
     def rows(self) -> pa.Table:
         """The columns, CLOCK, and a `task_index` that counts in `tasks`."""
@@ -119,16 +121,24 @@ def stage(episode: Episode, folder: Path, output: Output) -> None:
             "has_own_clock": not np.allclose(clock, grid, 1e-7, _CLOCK_TOLERANCE_SECONDS),
             "clips": {camera: asdict(clip) for camera, clip in clips.items()},
             "details": dict(episode.details),
+            "checksum": _checksum(partial),
         }
         (partial / _RECORD).write_text(json.dumps(record), encoding="utf-8")
-        flush_to_disk(partial)
 
 
-def flush_to_disk(folder: Path) -> None:
-    """Otherwise a power cut could leave the folder's name in place, and its files empty."""
-    for path in filter(Path.is_file, folder.rglob("*")):
+def is_sound(folder: Path) -> bool:
+    """A power cut can leave a folder's name in place, and its files empty."""
+    with suppress(OSError, ValueError):
+        return json.loads((folder / _RECORD).read_bytes())["checksum"] == _checksum(folder)
+    return False
+
+
+def _checksum(folder: Path) -> str:
+    checksum: Any = xxh3_64()
+    for path in sorted(path for path in folder.iterdir() if path.name != _RECORD):
         with path.open("rb") as file:
-            os.fsync(file.fileno())
+            file_digest(file, lambda: checksum)
+    return checksum.hexdigest()
 
 
 def _length(episode: Episode) -> int:
