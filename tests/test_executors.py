@@ -27,6 +27,8 @@ from openwam.executors import Failure, open_executor
 from openwam.executors.base import WORKER_DIED
 
 cluster = None  # In the driver's process.
+needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")
+new_process = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
 
 
 def behave(folder, item):
@@ -88,7 +90,7 @@ def test_options_that_contradict_each_other(where, message):
         pass
 
 
-def start_cluster(home, paths):
+def keep_ray_on_loopback(home, paths):
     # Even with reporting off, a head asks cloud metadata addresses who it runs on unless it has
     # this file, and posts one report unless the URL is unusable.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
@@ -100,6 +102,10 @@ def start_cluster(home, paths):
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
         PYTHONPATH=os.pathsep.join(paths),
     )
+
+
+def start_cluster(home, paths):
+    keep_ray_on_loopback(home, paths)
     from ray.cluster_utils import Cluster
 
     global cluster
@@ -122,7 +128,7 @@ def on_ray():
     if not find_spec("ray"):
         pytest.skip("Ray is not installed")
     home = Path(tempfile.mkdtemp())  # pytest's folders are too long for Ray's sockets.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as driver:
+    with new_process() as driver:
         address = driver.submit(start_cluster, home, sys.path).result()
         yield address, lambda *call: driver.submit(*call).result()
         driver.submit(stop_cluster).result()
@@ -159,6 +165,24 @@ def test_ray_writes_the_same_bytes_as_local_when_a_worker_is_killed(on_ray, tmp_
     (tmp_path / "2.kill").touch()
     assert call(converted, tmp_path, "ray", "ray", None, address) == expected
     assert calls(tmp_path).count(2) == 3
+
+
+def ray_of_our_own(home, paths):
+    keep_ray_on_loopback(home, paths)
+    del os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
+    with open_executor("ray") as executor:
+        import ray
+
+        return list(executor.map(abs, [-1, -2])), [n["NodeManagerAddress"] for n in ray.nodes()]
+
+
+@needs_ray
+def test_a_ray_of_our_own_is_on_loopback_and_has_no_reporting_process():
+    with tempfile.TemporaryDirectory() as home, new_process() as driver:
+        results, addresses = driver.submit(ray_of_our_own, Path(home), sys.path).result()
+        logs = {path.name for path in Path(home).glob("ray/session_2*/logs/*")}
+    assert results == [1, 2] and addresses in (["127.0.0.1"], ["::1"])
+    assert "raylet.out" in logs and "dashboard.log" not in logs
 
 
 def commands(folder, address):

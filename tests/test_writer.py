@@ -188,6 +188,13 @@ def test_a_bad_episode_is_named_and_leaves_nothing(tmp_path, change, message):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("codec", "size"), [("hevc", (32, 48)), ("av1", (65, 96))])
+def test_sizes_that_an_encoder_cannot_take_are_refused(tmp_path, codec, size):
+    episode = replace(made_up(0), videos={CAMERA: np.zeros((9, *size, 3), np.uint8)})
+    with pytest.raises(DatasetError, match="Use h264"):
+        write_lerobot(tmp_path / "out", [episode], FPS, encoding=Encoding(codec))
+
+
 def test_a_failure_keeps_the_other_episodes_but_makes_no_dataset(run, tmp_path):
     (tmp_path / "1.bad").touch()
     with pytest.raises(DatasetError, match=r"(?s)1 of 4 .*1\.raw: the file is cut short.*skip-bad"):

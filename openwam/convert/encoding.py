@@ -149,6 +149,8 @@ def _add_stream(
     is_odd = context.height % 2 or context.width % 2
     if is_odd and encoding.codec == "av1":
         raise DataError(f"the frames are {_size(frame)}, but av1 needs even sizes. Use h264.")
+    if encoding.codec == "hevc" and max(context.height, context.width) < 64:  # x265 would crash.
+        raise DataError("hevc needs frames with a side of 64 pixels or more. Use h264.")
     context.pix_fmt = "yuv444p" if is_odd else "yuv420p"
     context.colorspace = frame.colorspace if frame.format.name.startswith("yuv") else _BT601
     # Older releases of av leave a frame's range alone unless its format or size changes too.

@@ -50,10 +50,14 @@ class Preparation:
                 f"spare {self.free_bytes / GIGABYTE:.1f} GB. Choose another `frame_cache_dir` or a "
                 'smaller canvas, or train with shuffle="block", which needs no disk.'
             )
+        for folder in self.folders:
+            folder.mkdir(parents=True, exist_ok=True)
         failures = executor.map(self._prepare, range(len(self)))
         return map(self._outcome, range(len(self)), failures)
 
     def _prepare(self, index: int) -> None:
+        for folder in (folder for folder in self.folders if not folder.is_dir()):
+            raise ConfigError(f"its worker cannot see {folder}. All nodes must share it.")
         part, entry = locate(self._bounds, index)
         self._caches[part].prepare(entry)
 

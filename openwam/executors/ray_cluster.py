@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray import cloudpickle
@@ -35,7 +36,6 @@ class RayCluster:
     ) -> Iterator[Result | Failure]:
         run: Any = ray.remote(num_cpus=1, max_retries=ATTEMPTS - 1)(_run)
         job = (uuid.uuid4().hex, os.getcwd(), [ray.put(cloudpickle.dumps(function))])
-        # Counting CPUs anew for each map, with tasks left queueing, lets a cluster scale up.
         size = self._workers or max(1, int(ray.cluster_resources().get("CPU", 0)))
         pending: deque[Any] = deque()
         running: list[Any] = []
@@ -63,12 +63,17 @@ def connected(address: str | None, workers: int | None) -> Iterator[RayCluster]:
     if ray.is_initialized():
         yield RayCluster(workers)
         return
-    options: dict[str, Any] = {} if address else {"include_dashboard": False}
     try:
-        ray.init(address or "local", logging_level=logging.ERROR, **options)
+        if address:
+            ray.init(address, logging_level=logging.ERROR)
+        else:
+            # With the dashboard and reporting both off, Ray would still start their process, and
+            # that asks the clouds' metadata addresses where it runs. No option prevents it.
+            with patch("ray._private.node.Node.start_api_server"):
+                ray.init("local", include_dashboard=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
         raise ConfigError(
-            f"No Ray cluster answers at {address}: {error} Give the HOST:PORT that `ray start "
+            f"Ray cannot be reached at {address or 'localhost'}: {error} Give the HOST:PORT that `ray start "
             "--head` printed, and run this command on one of the cluster's nodes."
         ) from None
     try:
