@@ -101,7 +101,7 @@ class LeRobotEpisodes:
             if not length or (root.locator.is_per_episode and file.num_rows != length):
                 raise DataError(wrong_length(length, file.num_rows, file.path))
             groups = file.group_starts.searchsorted([start, start + length - 1], side="right")
-            span = range(*file.group_starts[groups - [1, 0]])
+            span = range(file.group_starts[groups[0] - 1], file.group_starts[groups[1]])
 
             def read() -> pa.Table:
                 batches = file.batches(file.schema.names, span, len(span))

@@ -70,9 +70,9 @@ class TwoArmEpisodes:
     def read(self, recording: Recording) -> Episode:
         path, number = recording.key
         head = next(iter(self._cameras.values()))
-        alone = {"episodes": [number], "normalize_mode": None, "frame_cache_gb": 0}
+        alone: dict[str, Any] = {"episodes": [number], "normalize_mode": None, "frame_cache_gb": 0}
         try:
-            reader = self._reader(path, **self._given, **alone, target_camera=head)
+            reader: Any = self._reader(path, **self._given, **alone, target_camera=head)
         except EmptySplitError:
             raise DataError("it has fewer than 2 steps, and so no action.") from None
         [rows] = reader._source.scan(np.array([0]))

@@ -73,8 +73,8 @@ def connected(address: str | None, workers: int | None) -> Iterator[RayCluster]:
                 ray.init("local", include_dashboard=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
         raise ConfigError(
-            f"Ray cannot be reached at {address or 'localhost'}: {error} Give the HOST:PORT that `ray start "
-            "--head` printed, and run this command on one of the cluster's nodes."
+            f"Ray cannot be reached at {address or 'localhost'}: {error} Give the HOST:PORT that "
+            "`ray start --head` printed, and run this command on one of the cluster's nodes."
         ) from None
     try:
         yield RayCluster(workers)
