@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 import torch
 import yaml
+from command_line import openwam  # noqa: F401
 from encoders import LENGTH, TEMPLATE, WIDTH, save_foreign, save_tiny_umt5
 from omegaconf import OmegaConf
 from recordings import code, record
-from test_commands import openwam  # noqa: F401
 from torch.nn.functional import interpolate
 from torch.utils.data import Subset, default_collate
 from videos import number_in, plain_decode, psnr
@@ -107,7 +107,7 @@ def test_the_constructor_as_hydra_calls_it(made, tmp_path):
     steps = OmegaConf.create(steps, flags={"allow_objects": True})
     merger = {"action_target_dim": 5}
     processor = WAMProcessor(
-        shape_meta, 9, 2, 5, 3, None, False, "z-score", None, merger, steps + JITTER, steps
+        shape_meta, 9, 2, 5, 3, None, False, "z-score", None, merger, [*steps, *JITTER], steps
     )
     arguments = OmegaConf.create([str(made.root)]), shape_meta, 9, [32, 96], None, processor
     arguments += tmp_path / "text", "wan22ti2v5b", LENGTH, None, 0.3
@@ -360,6 +360,15 @@ def test_conversion_can_be_left_to_the_caller(made):
 def test_every_level_converts_exactly():
     pixels = torch.arange(256, dtype=torch.uint8).repeat(3).view(2, 8, 16, 3)
     assert torch.equal(to_float_video(pixels), (pixels.permute(3, 0, 1, 2) / 255 - 0.5) / 0.5)
+
+
+def test_memory_is_reused_only_when_no_view_of_it_is_left():
+    pixels = torch.zeros(1, 4, 4, 3, dtype=torch.uint8)
+    kept = [to_float_video(pixels)[0], to_float_video(pixels).numpy()[1:]]
+    for _ in range(4):
+        assert (to_float_video(pixels + 255) == 1).all()
+    assert all((view == -1).all() for view in kept)
+    assert to_float_video(pixels[None][:0]).shape == (0, 3, 1, 4, 4)
 
 
 def test_a_subclass_sees_float_video(made):

@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 import torch
 import yaml
+from command_line import openwam  # noqa: F401
 from encoders import LENGTH, TEMPLATE, WIDTH, padded_forward, save_foreign, save_tiny_umt5
 from recordings import record
 from safetensors import safe_open
-from test_commands import openwam  # noqa: F401
 
 from openwam import DatasetError, DatasetWarning
 from openwam.dataloader import DATASET_REGISTRY, build_dataloader, build_dataset

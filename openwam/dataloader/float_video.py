@@ -1,5 +1,9 @@
 """The last step for pixels: from uint8 clips to what a video model takes."""
 
+import math
+import weakref
+from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -9,6 +13,7 @@ import torch
 from openwam.errors import ConfigError
 
 _HALF_RANGE = 127.5  # Dividing by it rounds exactly as (x / 255 - 0.5) / 0.5 does.
+_spare: deque[np.ndarray] = deque(maxlen=2)
 
 
 def to_float_video(video: torch.Tensor, dtype: torch.dtype = torch.float32) -> torch.Tensor:
@@ -21,15 +26,31 @@ def to_float_video(video: torch.Tensor, dtype: torch.dtype = torch.float32) -> t
     if not video.is_cpu:
         floats = planes.to(torch.float32, memory_format=torch.contiguous_format)
         return floats.div_(_HALF_RANGE).sub_(1).to(dtype)
-    # NumPy asks for huge pages, which torch does not. Plane by plane, the work stays in the cache.
-    floats = torch.from_numpy(np.empty(planes.shape, np.float32))
+    floats = _empty(planes.shape, video)
     source, target = video.numpy(), np.moveaxis(floats.numpy(), -4, -3)
+    # Plane by plane, the work stays in the processor's cache.
     for frame in np.ndindex(source.shape[:-3]):
         for plane, result in zip(cv2.split(source[frame]), target[frame], strict=True):
             result[:] = plane
             result /= _HALF_RANGE
             result -= 1
     return floats.to(dtype)
+
+
+def _empty(shape: Sequence[int], source: torch.Tensor) -> torch.Tensor:
+    """Memory that an earlier result has let go of: touching fresh pages doubles the time."""
+    if torch.cuda.is_initialized() and source.is_pinned():
+        return torch.empty(shape, dtype=torch.float32, pin_memory=True)  # torch reuses these.
+    try:
+        memory = _spare.pop()
+    except IndexError:
+        memory = np.empty(0, np.float32)
+    if memory.size != math.prod(shape):
+        memory = np.empty(math.prod(shape), np.float32)
+    # Through a memoryview: views of a plain slice would keep `memory` alive, but not the slice.
+    lease = np.frombuffer(memory.data, np.float32)
+    weakref.finalize(lease, _spare.append, memory).atexit = False
+    return torch.from_numpy(lease.reshape(shape))
 
 
 def with_float_video(batch: dict[str, Any]) -> dict[str, Any]:

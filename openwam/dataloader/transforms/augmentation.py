@@ -17,6 +17,7 @@ from openwam.config import Settings
 Share = Annotated[float, Field(ge=0, le=1)]
 _LUMA = np.array([0.299, 0.587, 0.114])
 _RGB_TO_YUV = np.stack([_LUMA, 0.492 * ([0, 0, 1] - _LUMA), 0.877 * ([1, 0, 0] - _LUMA)])
+_YUV_TO_RGB = np.linalg.inv(_RGB_TO_YUV)
 
 
 def clip_rng(seed: int, epoch: int, index: int) -> np.random.Generator:
@@ -67,11 +68,13 @@ class ColorJitter(Augmentation):
         cos, sin = saturation * np.cos(2 * np.pi * hue), saturation * np.sin(2 * np.pi * hue)
         in_yuv = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
         affine = np.zeros((3, 4), np.float32)
-        affine[:, :3] = brightness * contrast * np.linalg.solve(_RGB_TO_YUV, in_yuv @ _RGB_TO_YUV)
+        affine[:, :3] = brightness * contrast * _YUV_TO_RGB @ in_yuv @ _RGB_TO_YUV
         pixels = sum(view.shape[1] * view.shape[2] for view in views)
-        for tiles in zip(*views, strict=True):
-            grey = sum(_LUMA @ cv2.sumElems(tile)[:3] for tile in tiles) / pixels
-            affine[:, 3] = (1 - contrast) * brightness * grey
+        frames = list(zip(*views, strict=True))
+        sums = np.array([[cv2.sumElems(tile) for tile in tiles] for tiles in frames])
+        offsets = sums[..., :3].sum(axis=1) @ _LUMA * ((1 - contrast) * brightness / pixels)
+        for tiles, offset in zip(frames, offsets, strict=True):
+            affine[:, 3] = offset
             for tile in tiles:
                 cv2.transform(tile, affine, dst=tile)
 
