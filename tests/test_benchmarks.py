@@ -107,6 +107,25 @@ def test_the_shipped_config(name, downloads, monkeypatch):
     close(dataset.denormalize_action(sample["action"])[:11], actions)
 
 
+@pytest.mark.parametrize(
+    ("name", "release", "video_size", "widths"),
+    [
+        ("libero", "libero-easywam", (224, 448), (7, 8)),
+        ("robotwin", "robotwin-lerobot", (384, 320), (14, 14)),
+        ("robodojo", "robodojo-lerobot", (384, 320), (14, 14)),
+        ("robocasa365", "robocasa365-native", (256, 768), (12, 16)),
+        ("vlabench", "vlabench-canonical", (384, 320), (10, 10)),
+    ],
+)
+def test_the_shipped_tensor_config(name, release, video_size, widths, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for root in np.atleast_1d(load_config(f"{name}_tensor").dataset_dir):
+        RELEASES[release](tmp_path / root, lengths=[4, 4])
+    sample = build_dataset(f"{name}_tensor")[0]
+    assert sample["video"].shape == (3, 9, *video_size)
+    assert (sample["action"].shape, sample["proprio"].shape) == tuple((32, n) for n in widths)
+
+
 def test_the_shipped_mixture(downloads, monkeypatch):
     monkeypatch.chdir(downloads[0])
     mixture, seen = build_dataset(load_config("benchmarks", ["height=96", "width=96"])), set()

@@ -169,6 +169,12 @@ def test_vlabenchs_archives(hub, tmp_path):
     assert hub.downloaded == ["data.tar", "meta.tar", "videos__image.tar"]
 
 
+def test_an_archive_beside_its_folder_is_not_used(hub, recording, tmp_path):
+    shutil.make_archive(recording.root / "meta", "zip", record(tmp_path / "old", [3]).root, "meta")
+    assert len(recording.build(dataset_dir=hub.publish("lab/arm", recording.root))) == 39
+    assert "meta.zip" not in hub.downloaded
+
+
 @pytest.mark.parametrize(
     ("name", "kind"), [("../../outside", tarfile.REGTYPE), ("info.json", tarfile.SYMTYPE)]
 )

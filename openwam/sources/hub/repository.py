@@ -73,12 +73,14 @@ class HubRepository:
         self._sizes = self._list_files(api)
         self._archives: dict[str, str] = {}  # By the folder that each holds.
         self._children: dict[str, set[str]] = {}
-        for file in self._sizes:
-            if folder := archives.folder_of(file):
+        packed = {file: folder for file in self._sizes if (folder := archives.folder_of(file))}
+        self._add_to_folders(self._sizes.keys() - packed.keys())
+        for file, folder in packed.items():
+            if folder in self._children:  # Beside its folder, an archive may be an old copy.
+                del self._sizes[file]
+            else:
                 self._archives[folder] = file
-            parts = (folder or file).split("/")
-            for depth, part in enumerate(parts):
-                self._children.setdefault("/".join(parts[:depth]), set()).add(part)
+        self._add_to_folders(self._archives)
 
     def children(self, folder: str) -> set[str]:
         """What a folder holds, short of the content of archives."""
@@ -113,6 +115,11 @@ class HubRepository:
                     bar.update(self._sizes[jobs[job]])
             finally:
                 pool.shutdown(cancel_futures=True)
+
+    def _add_to_folders(self, names: Iterable[str]) -> None:
+        for parts in (name.split("/") for name in names):
+            for depth, part in enumerate(parts):
+                self._children.setdefault("/".join(parts[:depth]), set()).add(part)
 
     def _list_files(self, api: Any) -> dict[str, int]:
         listing = self.root / _NOTES / "files.json"
