@@ -234,7 +234,7 @@ def test_hand_models_are_not_mixed_and_indices_may_repeat(convert):
         ("raw", [], "is DF-1"),
         ("glove", ["--camera", "RGB_Camera7"], "No file has a camera 'RGB_Camera7'"),
         ("glove", ["--fps", 15], "30.3 Hz, not 15"),
-        ("glove", ["--fps", 0], "--fps must be"),
+        ("glove", ["--max-camera-gap-ms", 0], "must be above 0"),
         ("glove", ["--copy", "--codec", "av1"], "cannot go with"),
     ],
 )

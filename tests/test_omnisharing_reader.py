@@ -2,10 +2,13 @@
 
 import json
 import pickle
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from omnisharing_files import (
     CAMERAS,
     TASK,
@@ -18,7 +21,10 @@ from omnisharing_files import (
 from scipy.spatial.transform import Rotation
 
 from openwam import DatasetError, DatasetWarning
+from openwam.config import load_config
 from openwam.dataloader import build_dataloader, build_dataset
+from openwam.dataloader.omnisharing import OmniSharingSettings
+from openwam.dataloader.settings import ReaderSettings
 from openwam.sources.omnisharing import source
 
 FINGERS = [f"{finger}{joint}J" for finger in "MSZWX" for joint in range(1, 6)]
@@ -235,3 +241,17 @@ def test_settings_at_odds_with_the_files(tmp_path, settings, message):
     write_episode(tmp_path)
     with pytest.raises(DatasetError, match=message):
         dataset(tmp_path, **settings)
+
+
+def test_the_manual(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs/omnisharing.md").read_text("utf-8")
+    own_keys = OmniSharingSettings.model_fields.keys() - ReaderSettings.model_fields.keys()
+    assert [key for key in own_keys if f"`{key}`" not in page] == []
+    write_episode(tmp_path, name="episode_1203_213135_115_110092_glove.hdf5")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```py\n(.*?)```", page, re.S)[1], {})
+    config = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
+    config |= yaml.safe_load(re.search(r"`(unify_action_map: .*?)`", page)[1])
+    assert build_dataset(config | {"dataset_dir": tmp_path})[0]["proprio_mask"].sum() == 76
+    shipped = build_dataset(load_config("omnisharing", [f"dataset_dir={tmp_path}"]))
+    assert shipped[0]["proprio_mask"].sum() == 66

@@ -64,8 +64,8 @@ def convert_omnisharing(
     skip_bad: bool = False,
 ) -> Report:
     """`source` is a folder or one file. The rest is as for `lerobot_writer.convert`."""
-    if not (0 < output.fps <= 1000 and choices.max_gap_ms > 0):
-        raise ConfigError("--fps must be above 0 and up to 1000, and --max-camera-gap-ms above 0.")
+    if not choices.max_gap_ms > 0:
+        raise ConfigError(f"--max-camera-gap-ms is {choices.max_gap_ms:g}, but must be above 0.")
     executor = executor or InProcess()
     folder, names = _files(source.expanduser(), choices)
     contents = _survey(folder, names, choices, executor)

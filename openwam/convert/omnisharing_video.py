@@ -37,9 +37,7 @@ def convert_camera(
         stretch = cut(video.index, frames) if rules.copy else None
         if stretch and rules.will_be_joined:
             is_exact = len(stretch.places) == len(frames)
-            # Clips of keyframes alone are decoded with no delay, which no copy can follow.
-            if not (is_exact and stretch.can_be_joined(video) and rules.encoding.gop > 1):
-                stretch = None
+            stretch = stretch if is_exact and stretch.can_be_joined(video) else None
         keyframe = video.index.groups(frames[:1].tolist())[0][0]
         [picture] = video.decode_in_order([keyframe])
     size = picture.height, picture.width

@@ -13,9 +13,8 @@ from openwam.video.decoder import Video
 from openwam.video.index import VideoIndex
 from openwam.video.packets import StreamFormat
 
-# Frames by which decoding runs ahead of showing. Clips can be joined only if they agree on it,
-# and this is x265's.
-_USUAL_DELAY = 2
+# Frames by which decoding runs ahead of showing. Clips can be joined only if they agree on it.
+USUAL_DELAY = 2
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,12 @@ class Cut:
 
     @property
     def delay(self) -> int:
-        return max(_USUAL_DELAY, -int(self.offsets.min()))
+        return max(USUAL_DELAY, -int(self.offsets.min()))
 
     def can_be_joined(self, video: Video) -> bool:
         """Whether the copy may follow another clip in one file."""
         first = memoryview(video.packet(int(self.positions[0])))
-        return self.delay == _USUAL_DELAY and nal.resets_hevc_decoder(first, video.index.format)
+        return self.delay == USUAL_DELAY and nal.resets_hevc_decoder(first, video.index.format)
 
 
 def cut(index: VideoIndex, frames: np.ndarray) -> Cut | None:
