@@ -295,7 +295,7 @@ def test_lerobot_gives_every_row_its_frame(convert, episodes, version):
         from lerobot.scripts.convert_dataset_v21_to_v30 import convert_dataset
 
         convert_dataset("test/omni", root=Path("out").absolute(), push_to_hub=False)
-    theirs = datasets.LeRobotDataset("test/omni", "out", return_uint8=True)
+    theirs = datasets.LeRobotDataset("test/omni", Path("out").absolute(), return_uint8=True)
     stamps = {name: np.hstack([one.stamps(name) for one in episodes]) for name in COLOR}
     states = np.vstack([vector(written) for written in episodes])
     assert len(theirs) == len(states)

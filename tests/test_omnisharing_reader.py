@@ -252,6 +252,11 @@ def test_the_manual(tmp_path, monkeypatch):
     exec(re.search(r"```py\n(.*?)```", page, re.S)[1], {})
     config = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
     config |= yaml.safe_load(re.search(r"`(unify_action_map: .*?)`", page)[1])
-    assert build_dataset(config | {"dataset_dir": tmp_path})[0]["proprio_mask"].sum() == 76
+    assert (
+        build_dataset(config | {"dataset_dir": tmp_path, "normalize_mode": None})[0][
+            "proprio_mask"
+        ].sum()
+        == 76
+    )
     shipped = build_dataset(load_config("omnisharing", [f"dataset_dir={tmp_path}"]))
     assert shipped[0]["proprio_mask"].sum() == 66
