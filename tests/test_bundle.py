@@ -47,7 +47,7 @@ def served(bundle, sample, message):
             "unify_state_map": [7, 8],
         },
         {"transforms": {"rotation": {"rotation_slice": [1, 4]}}, "normalize_mode": "z-score"},
-        {"state_keys": []},
+        {"state_keys": [], "templated_prompt": True},
     ],
 )
 def test_the_server_needs_only_the_bundle(settings, tmp_path):
@@ -202,7 +202,7 @@ def test_choosing_the_episode_to_replay(tmp_path):
 
 def test_replay_tells_what_is_clipped_and_what_differs(tmp_path, caplog):
     made = record(tmp_path / "data", codec="png")
-    with pytest.warns(DatasetWarning, match="quantile normalization clips"):
+    with pytest.warns(DatasetWarning, match="Preprocessing clips"):
         policy = ReplayPolicy(made.config(normalize_mode="quantile"), 0)
     with PolicyServer(policy, policy.bundle) as server, caplog.at_level("INFO", "openwam"):
         server.predict(obs(made.states[0][0].tolist(), prompt="task 0"))

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic import Field
+
 from openwam.config import Settings, choose
+from openwam.deploy.canonical import CanonicalPipeline
 from openwam.deploy.capture import same, sources_of
-from openwam.deploy.pipeline import CanonicalPipeline, Pipeline
+from openwam.deploy.pipeline import Pipeline
+from openwam.deploy.tensor import TensorPipeline
 from openwam.errors import ConfigError, DataError, DatasetError, MissingFileError, listing
 from openwam.files import published_whole
 from openwam.sources.folder import DatasetFolder
@@ -21,7 +25,7 @@ Named = TypeVar("Named")
 
 
 class _Entry(Settings):
-    pipeline: CanonicalPipeline
+    pipeline: CanonicalPipeline | TensorPipeline = Field(discriminator="samples")
     config: dict[str, Any]
 
 

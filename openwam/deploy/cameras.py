@@ -11,6 +11,7 @@ from PIL import Image, UnidentifiedImageError
 from pydantic import Field, NonNegativeInt, model_validator
 
 from openwam.config import Settings
+from openwam.dataloader.canvas import Canvas
 from openwam.dataloader.settings import Count
 from openwam.deploy.messages import ObsValidationError
 from openwam.errors import listing, suggestion
@@ -39,6 +40,16 @@ class Layout(Settings):
     width: Count
     cameras: dict[str, Camera] = Field(min_length=1, max_length=64)
     """By the name that they have in a message, the head camera first."""
+
+    @classmethod
+    def of(cls, canvas: Canvas) -> Self:
+        # Every tiling fills its places from the top left on.
+        places = sorted([*(tile for _, tile in canvas._places), *canvas._empty_tiles])
+        cameras = {
+            _slot(places.index(tile), camera.name): Camera(name=camera.name, **tile._asdict())
+            for camera, tile in canvas._places
+        }
+        return cls(height=canvas.shape[0], width=canvas.shape[1], cameras=cameras)
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -72,7 +83,7 @@ class Layout(Settings):
         return dict(zip(pictures, _decoders.map(tile, pictures), strict=True))
 
 
-def slot_name(place: int, camera: str) -> str:
+def _slot(place: int, camera: str) -> str:
     """Places past the third have no name in the protocol, so they go by the camera's."""
     return CAMERA_SLOTS[place] if place < len(CAMERA_SLOTS) else camera
 

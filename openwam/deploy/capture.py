@@ -3,20 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from torch.utils.data import Dataset, Subset
 
-from openwam.config import plain
 from openwam.dataloader.bases.lerobot_vectors import VectorHooks
 from openwam.dataloader.bases.multi_lerobot_v3_reader import MultiReader
 from openwam.dataloader.mixture import MixtureDataset
 from openwam.dataloader.registry import DATASET_REGISTRY, build_dataset
-from openwam.dataloader.utils.normalization import Stats
-from openwam.dataloader.vector_space import VectorSpace
-from openwam.deploy.cameras import slot_name
-from openwam.deploy.pipeline import CanonicalPipeline
+from openwam.dataloader.robot_video import RobotVideoDataset
+from openwam.deploy.canonical import CanonicalPipeline
+from openwam.deploy.pipeline import Pipeline
+from openwam.deploy.tensor import TensorPipeline
 from openwam.errors import ConfigError
-from openwam.stats.summary import FIELDS
 
 ONLY_SOURCE = "default"
 
@@ -25,13 +22,16 @@ ONLY_SOURCE = "default"
 class Source:
     """Readers that share one pipeline."""
 
-    pipeline: CanonicalPipeline
+    pipeline: Pipeline
     readers: list[Any]
 
     @property
     def config(self) -> dict[str, Any]:
         """Every setting, defaults included."""
         first = self.readers[0]
+        if isinstance(self.pipeline, TensorPipeline):
+            settings = first._settings.model_dump(mode="json", exclude={"processor"})
+            return {"type": "robot_video", **settings, "processor": self.pipeline.processor}
         kinds = (
             name
             for name, reader in DATASET_REGISTRY.items()
@@ -68,9 +68,7 @@ def _sources(dataset: Any, name: str, padded: tuple[int, int]) -> dict[str, Sour
         }
     groups: list[Source] = []
     for reader in dataset.datasets if isinstance(dataset, MultiReader) else [dataset]:
-        _check_deployable(reader)
-        if reader._has_actions:
-            pipeline = _pipeline(reader, padded)
+        if pipeline := _pipeline(reader, padded):
             if not (alike := [group for group in groups if same(group.pipeline, pipeline)]):
                 groups.append(Source(pipeline, []))
             (alike or groups)[-1].readers.append(reader)
@@ -85,55 +83,12 @@ def same(first: Any, second: Any) -> bool:
     return first.model_dump(exclude=names) == second.model_dump(exclude=names)
 
 
-def _check_deployable(reader: Any) -> None:
-    if not isinstance(reader, VectorHooks):
-        raise ConfigError(
-            f"A bundle cannot tell how {type(reader).__name__} prepares its samples. Give a "
-            "built-in reader, a subclass of one, or a mixture of those."
-        )
-    if reader._overrides("denormalize_action"):
-        raise ConfigError(
-            f"{type(reader).__name__} has a `denormalize_action` of its own, and a bundle holds "
-            "no code. Move that conversion to the client's adapter."
-        )
-
-
-def _pipeline(reader: Any, padded: tuple[int, int]) -> CanonicalPipeline:
-    settings, convention = reader._settings, getattr(reader, "CONVENTION", None)
-    has_state = "state" in reader._raw_widths or reader._overrides("_proprio_20d")
-    state_stats = reader._state_stats or reader._normalization_stats
-    return CanonicalPipeline.parse(
-        {
-            "layout": _layout(reader),
-            "num_frames": settings.num_frames,
-            "action_mode": reader._action_mode,
-            "benchmark": convention and convention.name,
-            "conventions": convention and reader._meaning(),
-            "prompt_prefix": convention and convention.prompt_prefix,
-            "normalize_mode": reader._normalize_mode,
-            "rotation": settings.transforms.rotation,
-            "action": _vector(reader._action_space, reader._normalization_stats, settings),
-            "state": _vector(reader._state_space, state_stats if has_state else None, settings),
-            "has_state": has_state,
-            "padded_widths": padded,
-        }
-    )
-
-
-def _layout(reader: Any) -> dict[str, Any]:
-    canvas = reader._frames._canvas
-    # Every tiling fills its places from the top left on.
-    places = sorted([*(tile for _, tile in canvas._places), *canvas._empty_tiles])
-    cameras = {
-        slot_name(places.index(tile), camera.name): {"name": camera.name, **tile._asdict()}
-        for camera, tile in canvas._places
-    }
-    return {"height": canvas.shape[0], "width": canvas.shape[1], "cameras": cameras}
-
-
-def _vector(space: VectorSpace, stats: Stats | None, settings: Any) -> dict[str, Any]:
-    fields = stats and {key: np.asarray(stats[key], np.float64) for key in FIELDS if key in stats}
-    slots = space.gather(np.arange(space.width)) if settings.unify_action else None
-    return plain(
-        {"width": space.raw_width, "mask": space.raw_mask, "slots": slots, "statistics": fields}
+def _pipeline(reader: Any, padded: tuple[int, int]) -> Pipeline | None:
+    if isinstance(reader, RobotVideoDataset):
+        return TensorPipeline.of(reader, padded)
+    if isinstance(reader, VectorHooks):
+        return CanonicalPipeline.of(reader, padded) if reader._has_actions else None
+    raise ConfigError(
+        f"A bundle cannot tell how {type(reader).__name__} prepares its samples. Give a "
+        "built-in video reader, a subclass of one, or a mixture of those."
     )

@@ -72,7 +72,7 @@ class PolicyServer:
         Any host but a loopback address needs a token, by default $OPENWAM_SERVE_TOKEN.
         """
         if self._listener:
-            raise RuntimeError(f"This server was already started, on {self.url}.")
+            raise RuntimeError(f"This server was already started, on {self._listener.url}.")
         self._listener = listener = Listener(host, port, token)
         self.url, self.port = listener.url, listener.port
         listener.start(self._new_session, self._max_connections)
