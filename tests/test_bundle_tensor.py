@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from encoders import LENGTH, TEMPLATE, save_foreign
 from recordings import code
 from serving import decibels, running, shot
 from simulators import SIMULATORS, command_error, footage
@@ -16,6 +17,7 @@ from openwam import DatasetError
 from openwam.config import load_config
 from openwam.dataloader import build_dataset
 from openwam.deploy import PolicyServer, ReplayPolicy, load_bundle, save_bundle
+from openwam.text import TextCache, TextSettings
 
 RELATIVE = [{"_target_": "RelativeJointTransform", "keys": ["default"]}]
 SLOTS = ("head_camera", "left_wrist_camera", "right_wrist_camera")
@@ -70,6 +72,15 @@ def test_a_tensor_bundle_of_version_1():
         reply = server.predict({"images": {"head_camera": shot()}, "state": [3, 10]})
     assert reply["action"] == [3 + 2, 10 - 1]
     assert seen[0]["proprio"].tolist() == [[0.5, 0]] and seen[0]["video"].shape == (3, 1, 32, 40)
+
+
+def test_the_bundles_config_opens_the_text_cache(tmp_path):
+    contexts = [save_foreign(tmp_path / "text", TEMPLATE.format(f"task {n}"))[1] for n in (0, 1)]
+    text = {"text_embedding_cache_dir": tmp_path / "text", "context_len": LENGTH}
+    bundle = load_bundle(save_bundle(config(rig(tmp_path / "data"), **text), tmp_path))
+    texts = TextCache(TextSettings.parse({k: bundle.config[k] for k in TextSettings.model_fields}))
+    context, _ = texts[bundle.pipeline.prompt("task 1")]
+    assert context.equal(contexts[1])
 
 
 def test_a_source_that_its_mixture_pads(tmp_path):
