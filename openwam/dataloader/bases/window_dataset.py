@@ -127,7 +127,7 @@ class WindowDataset(BaseDataset):
             draw = self._first_index + int(index) % len(self) + (visit.repeat << 48)
             rng = clip_rng(settings.seed, self._epoch.get(), draw)
             for augmentation in augmentations:
-                augmentation.apply([tile.of(clip.pixels) for tile in clip.tiles], rng)
+                augmentation.apply_to_tiles(clip.pixels, clip.tiles, rng)
 
         sample: dict[str, Any] = {"video": clip.pixels}
         if visit.new_clip is None:

@@ -13,6 +13,7 @@ from PIL import Image
 from pydantic import BeforeValidator, Field, model_validator
 
 from openwam.config import Settings
+from openwam.dataloader.transforms.multiview import Tile
 
 Share = Annotated[float, Field(ge=0, le=1)]
 _LUMA = np.array([0.299, 0.587, 0.114])
@@ -30,6 +31,11 @@ class Augmentation(Settings):
 
     def apply(self, views: Sequence[np.ndarray], rng: np.random.Generator) -> None:
         raise NotImplementedError
+
+    def apply_to_tiles(
+        self, clip: np.ndarray, tiles: Sequence[Tile], rng: np.random.Generator
+    ) -> None:
+        self.apply([tile.of(clip) for tile in tiles], rng)
 
 
 class RandomCrop(Augmentation):
@@ -77,6 +83,14 @@ class ColorJitter(Augmentation):
             affine[:, 3] = offset
             for tile in tiles:
                 cv2.transform(tile, affine, dst=tile)
+
+    def apply_to_tiles(
+        self, clip: np.ndarray, tiles: Sequence[Tile], rng: np.random.Generator
+    ) -> None:
+        if sum(tile.height * tile.width for tile in tiles) == clip.shape[1] * clip.shape[2]:
+            self.apply([clip], rng)  # OpenCV is twice as fast on whole rows.
+        else:
+            super().apply_to_tiles(clip, tiles, rng)
 
 
 class HorizontalFlip(Augmentation):
