@@ -1,0 +1,1 @@
+"""A page and a contact sheet of what a model will see. See docs/preview.md."""
