@@ -39,12 +39,7 @@ class Clip:
 
     @classmethod
     def of(cls, sample: Any) -> Self:
-        if not isinstance(sample, Mapping) or sample.get("video") is None:
-            raise ConfigError(
-                "A preview needs samples that are dicts with a `video`, but this dataset's are "
-                f"{type(sample).__name__} without one."
-            )
-        frames = _frames(sample["video"])
+        frames = _frames(sample.get("video") if isinstance(sample, Mapping) else None)
         shapes = {"video": f"{len(frames)} frames of {frames[0].height}x{frames[0].width}"}
         shapes |= {
             key: f"{str(value.dtype).removeprefix('torch.')} {list(value.shape)}"
@@ -70,10 +65,15 @@ class Clip:
 
 
 def _frames(video: Any) -> list[Image.Image]:
-    if isinstance(video, torch.Tensor):  # [3, T, H, W] in [-1, 1]
+    if isinstance(video, torch.Tensor) and video.ndim == 4 and len(video) == 3:
         video = [((frame + 1) * 127.5).round().clamp(0, 255).byte() for frame in video.unbind(1)]
         return [Image.fromarray(frame.permute(1, 2, 0).numpy()) for frame in video]
-    return [frame.convert("RGB") for frame in video]
+    if isinstance(video, list | tuple) and video and isinstance(video[0], Image.Image):
+        return [frame.convert("RGB") for frame in video]
+    raise ConfigError(
+        "A preview needs samples whose `video` is a list of PIL images, or a tensor [3, T, H, W] "
+        f"in [-1, 1], but it is {getattr(video, 'shape', type(video).__name__)}."
+    )
 
 
 def _masked(sample: Mapping[str, Any], key: str) -> Masked:

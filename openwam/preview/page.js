@@ -29,9 +29,15 @@ const box = (left, top, width, height) => `M${left} ${top}h${width}v${height}h${
 const drawing = (spec, width, height, label, ...shapes) =>
   el(spec, { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", role: "img", "aria-label": label }, ...shapes);
 
-function figure(value) {
-  const rounded = Number(value.toPrecision(4));
-  return rounded && Math.abs(rounded) < 1e-3 ? value.toExponential(1) : String(rounded);
+function figure(value, digits = 4) {
+  const rounded = Number(value.toPrecision(digits));
+  return rounded && Math.abs(rounded) < 1e-4 ? rounded.toExponential() : String(rounded);
+}
+
+/** Both ends, with the digits that it takes to tell them apart. */
+function extent(low, high) {
+  const digits = [4, 5, 6, 7].find((some) => figure(low, some) !== figure(high, some)) ?? 9;
+  return [figure(low, digits), figure(high, digits)];
 }
 
 function duration(seconds) {
@@ -79,7 +85,8 @@ function plot(name, slot, values, isReal, usual) {
       cursor);
   const label = el("span", {}, el("small", {}, `${slot} `), name);
   return {
-    node: el("div.plot", { title: `Scale: ${figure(low)} to ${figure(high)}` }, el("header", {}, label, readout), shape),
+    node: el(low < high ? "div.plot" : "div.plot.constant", { title: `Scale: ${extent(low, high).join(" to ")}` },
+      el("header", {}, label, readout), shape),
     seek(step) {
       const at = Math.min(step, values.length - 1);
       readout.value = isReal[at] ? figure(values[at]) : "masked";
@@ -149,7 +156,7 @@ function clipView(clip, dimensions) {
   return [
     el("p.prompt", {}, clip.prompt),
     el("p.note.place", {}, [`Sample ${clip.index}`, clip.place, clip.root].filter(Boolean).join(" · ")),
-    el("div.viewer", {},
+    el(clip.isWide ? "div.viewer.wide" : "div.viewer", {},
       el("div.player", {}, screen, badge, el("div.controls", {}, button, slider, position), facts(clip.shapes)),
       el("div", {}, vectors.map((one) => one.node))),
   ];
@@ -164,7 +171,7 @@ function samplesCard(source) {
   const from = data.episodes.length ? `episode ${data.episodes.join(", ")}` : "the split";
   return card("Samples",
     `${count(source.clips.length)} of ${count(source.samples)}, spread over ${from} with seed ${data.seed}. ` +
-    "Values are those that the model gets, each on the scale of its dimension's whole range. Amber is masked.",
+    "Values are those that the model gets, each on the scale of its dimension's distribution below. Amber is masked, grey is constant.",
     el("div.thumbnails", {}, buttons), view);
 }
 
@@ -183,12 +190,13 @@ function bars(counts, label, describe) {
 function distribution(kind, histogram) {
   if (!histogram) return el("td.note", {}, "not told by this reader");
   const { min, max, mean, std, counts } = histogram;
-  if (counts.length === 1) return el(`td.${kind}.flag`, {}, `always ${figure(min)}`);
-  const edge = (at) => figure(min + ((max - min) * at) / counts.length);
+  if (counts.length === 1) return el(`td.${kind}.flag`, {}, `constant, ${figure(min)}`);
+  const edge = (at) => min + ((max - min) * at) / counts.length;
+  const moments = `Mean ${figure(mean)}, standard deviation ${figure(std)}`;
   return el(`td.${kind}`, {},
-    bars(counts, `Mean ${figure(mean)}, standard deviation ${figure(std)}`, (at, number) =>
-      `${edge(at)} to ${edge(at + 1)}: ${counted(number, "value")}\nMean ${figure(mean)}, standard deviation ${figure(std)}`),
-    ends(figure(min), figure(max)));
+    bars(counts, moments, (at, number) =>
+      `${extent(edge(at), edge(at + 1)).join(" to ")}: ${counted(number, "value")}\n${moments}`),
+    ends(...extent(min, max)));
 }
 
 function sampled(source) {
@@ -200,7 +208,7 @@ function sampled(source) {
 function distributionsCard(source, vector) {
   const rows = source.dimensions[vector].map(({ slot, name, before, after, atLimit }) =>
     el("tr", {},
-      el("td", {}, el("small", {}, `${slot} `), name, atLimit ? el("div.flag", {}, `${percent(atLimit)} at ±1`) : null),
+      el("td", {}, el("small", {}, `${slot} `), name, atLimit ? el("div.ends", {}, `${percent(atLimit)} at ±1`) : null),
       distribution("before", before),
       distribution(vector, after)));
   const heads = ["Dimension", "Before normalization", "After"].map((head) => el("th", {}, head));
@@ -208,22 +216,28 @@ function distributionsCard(source, vector) {
     el("table.distributions", { "data-vector": vector }, el("tr", {}, heads), rows));
 }
 
-const shareCells = (share) => [el("td.number", {}, el("meter", { value: share })), el("td.number", {}, percent(share))];
+const shareCell = (share) => el("td.number.share", {},
+  el("span", { style: `width: ${90 * share}px` }), el("output", {}, percent(share)));
 
 function promptsCard(source) {
   const rest = source.distinctPrompts > source.prompts.length ? ` These are the ${source.prompts.length} commonest.` : "";
   return card("Prompts", `${count(source.distinctPrompts)} distinct in ${sampled(source)}.${rest}`,
     el("table.prompts", {}, source.prompts.map(([text, number]) =>
-      el("tr", {}, el("td.prompt", {}, text), shareCells(number / source.windows)))));
+      el("tr", {}, el("td.prompt", {}, text), shareCell(number / source.windows)))));
 }
 
-function lengthsCard({ min, max, median, shortest, longest, perBin, counts, count: episodes }) {
+function lengthsCard({ min, max, median, shortest, longest, perBin, counts, count: episodes, unused }) {
   const span = (at) => (perBin === 1 ? min + at : `${min + at * perBin} to ${min + (at + 1) * perBin - 1}`);
   return card("Episode lengths", `All ${counted(episodes, "episode")} of the split, in steps.`,
     el("div.lengths.action", {},
       bars(counts, "Episode lengths", (at, number) => `${span(at)} steps: ${counted(number, "episode")}`),
       ends(counts.length < 15 ? "" : count(min), counts.length < 15 ? "" : count(max)),
-      facts([["Shortest", `${count(min)} (${shortest})`], ["Median", count(median)], ["Longest", `${count(max)} (${longest})`]])));
+      facts([
+        ["Shortest", `${count(min)} (${shortest})`],
+        ["Median", count(median)],
+        ["Longest", `${count(max)} (${longest})`],
+        ...(unused ? [["Too short for a sample", counted(unused, "episode")]] : []),
+      ])));
 }
 
 function sourceView(source) {
@@ -245,10 +259,10 @@ function sourceView(source) {
 
 function mixtureCard(show) {
   const buttons = data.sources.map((source) => el("button", {}, source.name));
-  const heads = ["Own samples", "Passes in an epoch", "", "Share of an epoch"];
+  const heads = ["Own samples", "Passes in an epoch", "Share of an epoch"];
   const rows = data.sources.map((source, at) =>
     el("tr", {}, el("td", {}, buttons[at]), el("td.number", {}, count(source.samples)),
-      el("td.number", {}, ((source.share * data.samples) / source.samples).toFixed(2)), shareCells(source.share)));
+      el("td.number", {}, ((source.share * data.samples) / source.samples).toFixed(2)), shareCell(source.share)));
   choice(buttons, show);
   return card("Mixture",
     `Choose a source to see it below. The mixture pads actions to ${data.widths[0]} dimensions and states to ${data.widths[1]}, with masked zeros.`,
@@ -263,6 +277,6 @@ document.body.append(el("div", {},
   note(`What the model will see: ${counted(data.samples, "sample")}${data.split ? ` in the ${data.split} split` : ""}.`),
   data.warnings.length > 0 &&
     el("div.card.warnings", {}, el("h3", {}, "Warnings"), el("ul", {}, data.warnings.map((text) => el("li", {}, text)))),
-  data.sources[0].name ? mixtureCard(showSource) : showSource(0),
+  data.isMixture ? mixtureCard(showSource) : showSource(0),
   main,
   el("details.card", {}, el("summary", {}, "Config"), el("pre", {}, data.config))));

@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw, ImageOps
 
 from openwam.preview.clips import Clip
 
-_COLUMNS, _CELL, _GAP = 9, 320, 8
-_FONT, _LINE = 26, 34
+_COLUMNS, _CELL, _GAP = 9, 240, 8
+_FONT, _LINE = 22, 28
 _LEAST_WIDTH = 1200  # Room for a caption over few or small frames.
 
 
@@ -43,6 +43,6 @@ def _row(clip: Clip, title: str) -> Image.Image:
         left = _GAP + column * (width + _GAP)
         row.paste(frame, (left, top))
         if not clip.frame_is_real[number]:
-            draw.rectangle([left, top, left + 112, top + _LINE], "#f0a63a")
+            draw.rectangle([left, top, left + 98, top + _LINE], "#f0a63a")
             draw.text((left + _GAP, top), "padding", "black", font_size=_FONT)
     return row

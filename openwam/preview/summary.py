@@ -41,8 +41,7 @@ def _histogram(values: np.ndarray) -> dict[str, Any]:
     values = values.astype(np.float64)
     low, high = values.min(), values.max()
     counts = np.histogram(values, _BINS)[0].tolist() if low < high else [len(values)]
-    figures = _rounded([low, high, values.mean(), values.std()])
-    return dict(zip(("min", "max", "mean", "std"), figures, strict=True)) | {"counts": counts}
+    return {"min": low, "max": high, "mean": values.mean(), "std": values.std(), "counts": counts}
 
 
 def _facts(survey: Survey) -> list[tuple[str, str]]:
@@ -80,6 +79,7 @@ def _episodes(roots: Sequence[Root]) -> dict[str, Any]:
         "median": float(np.median(lengths)),
         "shortest": named(lengths.argmin()),
         "longest": named(lengths.argmax()),
+        "unused": sum(int((root.windows._counts == 0).sum()) for root in roots),
         "perBin": per_bin,
         "counts": np.bincount((lengths - lengths.min()) // per_bin).tolist(),
     }
@@ -123,12 +123,13 @@ def _clip(shown: Shown, names_root: bool) -> dict[str, Any]:
         "prompt": _cut(clip.prompt),
         "shapes": list(clip.shapes.items()),
         "frames": list(map(_data_url, clip.frames)),
+        "isWide": clip.frames[0].width > clip.frames[0].height,
         "frameIsReal": clip.frame_is_real,
         "stepsPerFrame": root and root.steps_per_frame,
         "stepSeconds": root and root.rows_per_step / root.fps,
         "vectors": {
             name: {
-                "values": [_rounded(column) for column in vector.values.T],
+                "values": vector.values.T.tolist(),
                 "isReal": vector.is_real.T.astype(int).tolist(),
             }
             for name, vector in clip.vectors.items()
@@ -140,10 +141,6 @@ def _data_url(frame: Image.Image) -> str:
     file = io.BytesIO()
     frame.save(file, "WEBP", quality=85, method=1)
     return f"data:image/webp;base64,{b64encode(file.getvalue()).decode()}"
-
-
-def _rounded(values: Iterable[float]) -> list[float]:
-    return [float(f"{value:.6g}") for value in values]
 
 
 def _once(words: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 from PIL.PngImagePlugin import PngInfo
 
+from openwam.dataloader.mixture import MixtureDataset
 from openwam.dataloader.registry import build_dataset, reader_class
 from openwam.errors import ConfigError, DatasetWarning
 from openwam.files import published_whole
@@ -56,6 +57,7 @@ def write_preview(
 
     content = {
         "title": title,
+        "isMixture": isinstance(dataset, MixtureDataset),
         "split": getattr(dataset, "split", None),
         "samples": len(dataset),
         "widths": [getattr(dataset, key, None) for key in ("action_dim", "state_dim")],
