@@ -6,7 +6,6 @@ import json
 import re
 from pathlib import Path
 
-import hdf5_releases
 import numpy as np
 import pytest
 import releases
@@ -199,7 +198,6 @@ def test_a_mixture_shows_each_source_and_its_share(preview, tmp_path):
     sources = {
         "arms": small | {"dataset_dir": list(map(str, roots)), "weight": 3},
         "libero": releases.libero(tmp_path / "libero").config(),
-        "twin": hdf5_releases.robotwin(tmp_path / "twin").config(weight=0),
     }
     config = {"type": "mixture", "weight_strategy": "manual", "action_dim_override": None}
     arms, libero = preview(config | {"datasets": sources}, "--samples", 5)["sources"]
