@@ -11,20 +11,18 @@ import pytest
 import releases
 import torch
 import yaml
+from command_line import openwam as openwam
 from hypothesis import given
 from hypothesis import strategies as st
 from omnisharing_files import TASK, write_episode
 from PIL import Image
 from recordings import code, record
 from test_benchmarks import RELEASES
-from test_commands import openwam  # noqa: F401
 from videos import number_in
 
 from openwam.dataloader import DATASET_REGISTRY, build_dataset
 from openwam.dataloader.bases import BaseDataset, LeRobotV3Reader
 from openwam.preview import survey
-
-# ruff: noqa: F811
 
 
 @pytest.fixture

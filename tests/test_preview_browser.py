@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from command_line import openwam as openwam
 from PIL import Image
 from recordings import code, record
-from test_commands import openwam  # noqa: F401
-from test_preview import Plain, preview  # noqa: F401
+from test_preview import Plain
+from test_preview import preview as preview
 from videos import number_in
 
 from openwam.dataloader import DATASET_REGISTRY
 
-# ruff: noqa: F811
 playwright = pytest.importorskip("playwright.sync_api")
 MARKUP = (
     '</script><!--<script>document.title="ran"</script><img src="x.png"> $data &amp; 抓 \u2028.'

@@ -19,7 +19,8 @@ function el(spec, attributes, ...children) {
 }
 
 const count = (number) => number.toLocaleString("en-US");
-const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+const plural = (number, noun) => (number === 1 ? noun : `${noun}s`);
+const counted = (number, noun) => `${count(number)} ${plural(number, noun)}`;
 const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
 const note = (text) => el("p.note", {}, text);
 const card = (title, text, ...body) => el("div.card", {}, el("h3", {}, title), note(text), ...body);
@@ -179,10 +180,9 @@ function samplesCard(source) {
 
 function bars(counts, label, describe) {
   const most = Math.max(...counts);
-  const width = Math.max(counts.length, 15);
-  return drawing("svg.bars", width, 100, label, counts.map((number, at) => {
+  return drawing("svg.bars", counts.length, 100, label, counts.map((number, at) => {
     const height = Math.max(4, (100 * number) / most); // A lone outlier stays visible.
-    const shape = { x: at + (width - counts.length) / 2 + 0.06, y: 100 - height, width: 0.88, height };
+    const shape = { x: at + 0.06, y: 100 - height, width: 0.88, height };
     return number ? el("rect", shape, el("title", {}, describe(at, number))) : null;
   }));
 }
@@ -228,10 +228,10 @@ function promptsCard(source) {
 
 function lengthsCard({ min, max, median, shortest, longest, perBin, counts, count: episodes, unused }) {
   const span = (at) => (perBin === 1 ? min + at : `${min + at * perBin} to ${min + (at + 1) * perBin - 1}`);
-  return card("Episode lengths", `All ${counted(episodes, "episode")} of the split, in steps.`,
+  return card("Episode lengths", `The whole split: ${counted(episodes, "episode")}, in steps.`,
     el("div.lengths.action", {},
-      bars(counts, "Episode lengths", (at, number) => `${span(at)} steps: ${counted(number, "episode")}`),
-      ends(counts.length < 15 ? "" : count(min), counts.length < 15 ? "" : count(max)),
+      min < max && bars(counts, "Episode lengths", (at, number) => `${span(at)} steps: ${counted(number, "episode")}`),
+      min < max && ends(count(min), count(max)),
       facts([
         ["Shortest", `${count(min)} (${shortest})`],
         ["Median", count(median)],
@@ -242,10 +242,9 @@ function lengthsCard({ min, max, median, shortest, longest, perBin, counts, coun
 
 function sourceView(source) {
   const { episodes } = source;
-  const totals = [[count(source.samples), "samples"]];
-  if (episodes) {
-    totals.push([count(episodes.count), "episodes"], [count(episodes.steps), "steps"], [duration(episodes.seconds), "recorded"]);
-  }
+  const numbers = { sample: source.samples, ...(episodes && { episode: episodes.count, step: episodes.steps }) };
+  const totals = Object.entries(numbers).map(([noun, number]) => [count(number), plural(number, noun)]);
+  if (episodes) totals.push([duration(episodes.seconds), "recorded"]);
   return [
     source.name && el("h2", {}, source.name),
     el("div.card", {},
