@@ -1,7 +1,6 @@
 """A small simulated recording: a planar arm reaches for a block, seen by three cameras."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -55,15 +54,3 @@ def _render(joints: np.ndarray, block: np.ndarray, color: str) -> list[np.ndarra
         for x, y in (points[-1], block)
     ]
     return [np.asarray(view) for view in (scene, *close_ups)]
-
-
-def contact_sheet(sample: dict[str, Any]) -> Image.Image:
-    """A sample's frames side by side, under its prompt."""
-    frames, gap, header = sample["video"], 8, 64
-    width, height = frames[0].size
-    sheet = Image.new("RGB", (len(frames) * (width + gap) + gap, header + height + gap), "white")
-    caption = "{prompt}  (episode {episode_index}, from step {start_frame})".format(**sample)
-    ImageDraw.Draw(sheet).text((gap, gap), caption, fill="black", font_size=40)
-    for number, frame in enumerate(frames):
-        sheet.paste(frame, (gap + number * (width + gap), header))
-    return sheet

@@ -9,6 +9,7 @@ from openwam.cli.convert import convert
 from openwam.cli.demo import demo
 from openwam.cli.pack import pack
 from openwam.cli.prepare import prepare
+from openwam.cli.preview import preview
 from openwam.cli.serve import serve
 from openwam.cli.stats import stats
 from openwam.cli.text_cache import text_cache
@@ -24,6 +25,7 @@ app.command()(demo)
 app.command()(stats)
 app.command()(text_cache)
 app.command()(prepare)
+app.command()(preview)
 app.command()(serve)
 app.add_typer(convert, name="convert")
 app.add_typer(pack, name="pack")

@@ -25,8 +25,10 @@ def demo(
 
     from openwam.convert.lerobot_writer import write_lerobot
     from openwam.dataloader import build_dataset
-    from openwam.demo import CAMERAS, FPS, contact_sheet, demo_episodes
+    from openwam.demo import CAMERAS, FPS, demo_episodes
     from openwam.files import published_whole
+    from openwam.preview.clips import Clip
+    from openwam.preview.sheet import contact_sheet
 
     root, config, picture = (folder / name for name in ("dataset", "config.yaml", "sample.png"))
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
@@ -62,5 +64,5 @@ def demo(
         f"{frames[0].width}, action {list(action.shape)}, proprio {list(sample['proprio'].shape)}"
     )
     with published_whole(picture) as partial:
-        contact_sheet(sample).save(partial, "PNG")
+        contact_sheet([Clip.of(sample)]).save(partial, "PNG")
     print(f"Picture     {picture}")
