@@ -151,6 +151,13 @@ def test_a_different_bundle_is_not_replaced_by_accident(recording, tmp_path):
     assert list(path.parent.iterdir()) == [path]
 
 
+def test_another_camera_makes_a_different_bundle(tmp_path):
+    made = record(tmp_path / "data", cameras=("head", "hand"))
+    save_bundle(made.config(target_camera="head"), tmp_path)
+    with pytest.raises(DatasetError, match="other statistics or settings"):
+        save_bundle(made.config(target_camera="hand"), tmp_path)
+
+
 def test_a_bundle_of_version_1():
     seen, action = [], np.zeros(80)
     action[[5, 6, 40]] = -1, 0, 0.5

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from openwam.config import Settings, choose
 from openwam.deploy.canonical import CanonicalPipeline
-from openwam.deploy.capture import same, sources_of
+from openwam.deploy.capture import sources_of
 from openwam.deploy.pipeline import Pipeline
 from openwam.deploy.tensor import TensorPipeline
 from openwam.errors import ConfigError, DataError, DatasetError, MissingFileError, listing
@@ -52,10 +52,8 @@ def save_bundle(dataset: Any, folder: Folder, overwrite: bool = False) -> Path:
     """
     sources, path = sources_of(dataset), Path(folder).expanduser() / FILE_NAME
     if path.exists() and not overwrite:
-        saved = _read(path)
-        if saved.keys() == sources.keys() and all(
-            same(saved[name].pipeline, source.pipeline) for name, source in sources.items()
-        ):
+        saved = {name: entry.pipeline.model_dump() for name, entry in _read(path).items()}
+        if saved == {name: source.pipeline.model_dump() for name, source in sources.items()}:
             return path
         raise ConfigError(
             f"{path} holds other statistics or settings, which the checkpoints beside it may "

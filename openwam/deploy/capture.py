@@ -69,7 +69,7 @@ def _sources(dataset: Any, name: str, padded: tuple[int, int]) -> dict[str, Sour
     groups: list[Source] = []
     for reader in dataset.datasets if isinstance(dataset, MultiReader) else [dataset]:
         if pipeline := _pipeline(reader, padded):
-            if not (alike := [group for group in groups if same(group.pipeline, pipeline)]):
+            if not (alike := [group for group in groups if _alike(group.pipeline, pipeline)]):
                 groups.append(Source(pipeline, []))
             (alike or groups)[-1].readers.append(reader)
     if len(groups) == 1:
@@ -77,8 +77,8 @@ def _sources(dataset: Any, name: str, padded: tuple[int, int]) -> dict[str, Sour
     return {within(str(group.readers[0]._dataset_dir)): group for group in groups}
 
 
-def same(first: Any, second: Any) -> bool:
-    """Whether two pipelines do the same. What a dataset calls its cameras does not count."""
+def _alike(first: Pipeline, second: Pipeline) -> bool:
+    """Roots of one dataset may have different names for a camera."""
     names = {"layout": {"cameras": {"__all__": {"name"}}}}
     return first.model_dump(exclude=names) == second.model_dump(exclude=names)
 
