@@ -1,8 +1,19 @@
-"""JSON Schemas of the readers' configs, for editors."""
+"""What meta/ publishes for editors and other programs."""
 
 from typing import Any
 
+from openwam.conventions.spaces import ARM
 from openwam.dataloader.registry import DATASET_REGISTRY
+from openwam.dataloader.utils.unify_action import UNIFY_DIM
+
+_HAND_SLOTS = 24
+
+
+def slot_names() -> list[str]:
+    """What each unified slot holds. A mobile base or a waist takes the first reserved ones."""
+    side = [*ARM.names, *(f"hand_{joint}" for joint in range(_HAND_SLOTS))]
+    names = [f"{prefix}_{name}" for prefix in ("left", "right") for name in side]
+    return names + [f"reserved_{number}" for number in range(UNIFY_DIM - len(names))]
 
 
 def config_schema(name: str) -> dict[str, Any]:

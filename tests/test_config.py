@@ -11,6 +11,7 @@ from omegaconf import OmegaConf
 
 from openwam import DatasetError
 from openwam.config import load_config
+from openwam.conventions.spaces import TWO_ARMS
 from openwam.dataloader import (
     DATASET_REGISTRY,
     build_dataset,
@@ -19,7 +20,8 @@ from openwam.dataloader import (
 )
 from openwam.dataloader.bases import BaseDataset
 from openwam.dataloader.utils import get_cfg
-from openwam.schemas import config_schema
+from openwam.dataloader.utils.unify_action import parse_unify_spec
+from openwam.schemas import config_schema, slot_names
 
 
 @pytest.mark.parametrize("form", [dict, OmegaConf.create, lambda values: SimpleNamespace(**values)])
@@ -129,3 +131,9 @@ def test_the_published_schema_is_current(name):
     assert json.loads(published.read_text()) == config_schema(name), (
         "Run `python tools/write_schemas.py`."
     )
+
+
+def test_the_published_slots_are_those_that_readers_fill():
+    published = json.loads((Path(__file__).parents[1] / "meta/slots.json").read_text())
+    assert published == slot_names() and len(published) == 80
+    assert [published[slot] for slot in parse_unify_spec(TWO_ARMS.slots)] == list(TWO_ARMS.names)

@@ -1,13 +1,14 @@
-"""Write the JSON Schema of each built-in reader's config, and of the protocol, into meta/."""
+"""Write the JSON Schemas of the configs and the protocol, and the slots' names, into meta/."""
 
 import json
 from pathlib import Path
 
 from openwam.dataloader import list_registered_datasets
 from openwam.deploy.messages import protocol_schema
-from openwam.schemas import config_schema
+from openwam.schemas import config_schema, slot_names
 
-schemas = {name: config_schema(name) for name in list_registered_datasets()}
-for name, schema in (schemas | {"protocol": protocol_schema()}).items():
-    path = Path(__file__).parents[1] / "meta" / f"{name}.schema.json"
-    path.write_text(json.dumps(schema, indent=2) + "\n", encoding="utf-8")
+files = {f"{name}.schema": config_schema(name) for name in list_registered_datasets()}
+files |= {"protocol.schema": protocol_schema(), "slots": slot_names()}
+for name, content in files.items():
+    path = Path(__file__).parents[1] / "meta" / f"{name}.json"
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

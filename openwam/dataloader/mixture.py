@@ -15,6 +15,7 @@ from openwam.dataloader.bases.window_dataset import Epoch, WindowDataset
 from openwam.dataloader.cache_budget import share_memory
 from openwam.dataloader.mixture_config import GEOMETRY, MixtureSettings, mixture_arguments
 from openwam.dataloader.order import MAX_RUN, Permutation, Tape, hashed
+from openwam.dataloader.readers import register_dataset
 from openwam.dataloader.splits import TRAIN
 from openwam.dataloader.tree import frame_caches, walk
 from openwam.dataloader.visit import current_visit, visiting
@@ -25,6 +26,7 @@ from openwam.stats.store import digest
 _WIDTH_NAMES = {"action": "action_dim", "proprio": "state_dim"}
 
 
+@register_dataset("mixture")
 class MixtureDataset(BaseDataset):
     """As long as its sources together, and shuffled anew by `set_epoch`. See docs/mixtures.md.
 

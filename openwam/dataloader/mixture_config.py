@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from openwam.config import Settings, load_config, one_of, plain
+from openwam.dataloader.readers import build_dataset
 from openwam.dataloader.settings import CacheSize, Count
 from openwam.errors import ConfigError, DatasetError, EmptySplitError, listing, warn
 from openwam.text.settings import TextSettings
@@ -49,8 +50,6 @@ def source_configs(config: Any) -> dict[str, dict[str, Any]]:
 
 
 def mixture_arguments(config: Any, split: str) -> dict[str, Any]:
-    from openwam.dataloader.registry import build_dataset  # The registry lists the mixture.
-
     settings, datasets = _settings(config), {}
     members, strategy = _members(settings), settings.weight_strategy
     weighted = [name for name, (_, weight) in members.items() if weight != 1]
