@@ -208,6 +208,14 @@ def test_a_failure_keeps_the_other_episodes_but_makes_no_dataset(run, tmp_path):
     assert contents(tmp_path / "out") == contents(tmp_path / "clean")
 
 
+def test_many_failures_are_listed_in_a_file(run, tmp_path):
+    for number in range(30):
+        (tmp_path / f"{number}.bad").touch()
+    with pytest.raises(DatasetError, match=r"(?s)30 of 30 .*failures\.txt"):
+        run(items=recordings(30), skip_bad=True)
+    assert (tmp_path / "out/openwam-unfinished/failures.txt").read_text().count("cut short") == 30
+
+
 def test_bad_episodes_are_left_out_on_request(run, tmp_path):
     (tmp_path / "1.bad").touch()
     assert run(skip_bad=True).skipped == {"1.raw": "the file is cut short."}

@@ -29,6 +29,7 @@ from openwam.stats.store import digest
 RECORD_FILE = "meta/openwam_conversion.json"
 RECORD_VERSION = 1
 WORK_FOLDER = "openwam-unfinished"
+_MAX_CAUSES_SHOWN = 20
 _PARTS = ("data", "videos", "meta")  # In this order: without `meta`, a folder is no dataset.
 
 
@@ -76,19 +77,11 @@ def convert(
         staged = {one.name: read_staged(path) for one, path in jobs if one.name not in failures}
         failures |= _odd_ones(staged)
         kept = [recording for recording in recordings if recording.name not in failures]
-        if failures and not (skip_bad and kept):
-            causes = "".join(f"\n  {name}: {failures[name]}" for name in names if name in failures)
-            remedy = (
-                f"The other {len(kept)} are kept in {work}. Repair or remove those above and run "
-                "the same command again, or add --skip-bad to finish without them."
-            )
-            raise DataError(
-                f"{len(failures)} of {len(names)} episodes failed, so {target} is not a dataset "
-                f"yet:{causes}" + (f"\n{remedy}" if kept else "")
-            )
+        skipped = {name: failures[name] for name in names if name in failures}
+        if skipped and not (skip_bad and kept):
+            raise _unfinished(work, skipped, len(kept))
         root = work / f".{uuid.uuid4().hex}.partial"
         info = assemble(root, [staged[one.name] for one in kept], kept, output, executor)
-        skipped = {name: failures[name] for name in names if name in failures}
         sources = {"episodes": [recording.name for recording in kept], "skipped": skipped}
         write_json(root / RECORD_FILE, {"format_version": RECORD_VERSION} | settings | sources)
         for part in filter(Path.exists, (root / name for name in _PARTS)):
@@ -127,6 +120,20 @@ def write_lerobot(
         recordings = [Recording(name, "") for name in staged]
         assemble(root, list(staged.values()), recordings, description, InProcess())
         rmtree(work)
+
+
+def _unfinished(work: Path, failures: Mapping[str, str], kept: int) -> DataError:
+    causes = [f"  {name}: {cause}" for name, cause in failures.items()]
+    if len(causes) > _MAX_CAUSES_SHOWN:
+        (work / "failures.txt").write_text("\n".join(causes) + "\n", encoding="utf-8")
+        causes[_MAX_CAUSES_SHOWN:] = [f"  All are listed in {work / 'failures.txt'}."]
+    remedy = (
+        f"The work on the others is kept in {work}. Repair or remove those that failed and run the "
+        "same command again, or add --skip-bad to finish without them."
+    )
+    summary = f"{len(failures)} of {len(failures) + kept} episodes failed"
+    lines = [f"{summary}, so {work.parent} is not a dataset yet:", *causes]
+    return DataError("\n".join([*lines, remedy] if kept else lines))
 
 
 def _require_empty(target: Path) -> None:
@@ -197,7 +204,9 @@ def _odd_ones(staged: Mapping[str, Staged]) -> dict[str, str]:
     for name, episode in staged.items():
         if episode.kind != usual:
             found = _traits(episode)
-            key = next(key for key in expected | found if expected.get(key) != found.get(key))
+            key = next(
+                key for key in expected | found if expected.get(key, ...) != found.get(key, ...)
+            )
             odd[name] = (
                 f"{key} is {found.get(key, 'absent')!s:.200}, but in {model} it is "
                 f"{expected.get(key, 'absent')!s:.200}. Convert each kind to a dataset of its own."
