@@ -48,8 +48,9 @@ class SourceMeta:
             folder.read_json_lines(_EPISODE_STATISTICS) if folder.has(_EPISODE_STATISTICS) else []
         )
         self._statistics = {
-            str(record.get("episode_index")): _sound_blocks(record.get("stats"), cameras)
+            record["episode_index"]: _sound_blocks(record.get("stats"), cameras)
             for record in records
+            if isinstance(record.get("episode_index"), int | float)
         }
 
     def version(self) -> str:
@@ -66,7 +67,7 @@ class SourceMeta:
         return {k: v for k, v in feature.items() if not (is_measured and k in ("dtype", "shape"))}
 
     def camera_statistics(self, episode: int) -> dict[str, Any]:
-        return dict(self._statistics.get(str(self._root.episodes.numbers[episode]), {}))
+        return dict(self._statistics.get(int(self._root.episodes.numbers[episode]), {}))
 
     def details(self, episode: int) -> dict[str, Any]:
         details = {name: _plain(cells[episode]) for name, cells in self._details.items()}
@@ -113,7 +114,10 @@ def _sound_blocks(blocks: Any, cameras: Sequence[str]) -> dict[str, Any]:
         with suppress(KeyError, TypeError, ValueError):
             block = statistics.from_json(blocks[name])
             shapes = [values.shape for values in block.values()]
-            if shapes in ([(n, 1, 1)] * 4 + [(1,)] for n in (1, 3)) and block["count"] > 0:
+            is_valid = (
+                all(np.isfinite(values).all() for values in block.values()) and block["count"] > 0
+            )
+            if is_valid and shapes in ([(n, 1, 1)] * 4 + [(1,)] for n in (1, 3)):
                 sound[name] = statistics.to_json(block)
     return sound
 

@@ -16,6 +16,7 @@ from openwam.convert.layout import MAX_VIDEO_MB, VIDEO_PATHS, pointers
 from openwam.convert.staging import Staged
 from openwam.errors import DataError
 from openwam.video.decoder import VideoFile
+from openwam.video.remux import USUAL_DELAY
 
 _MAX_SECONDS = 500  # lerobot compares times as float32, which later on misses its tolerance.
 
@@ -88,6 +89,8 @@ def _join(path: Path, sources: Sequence[tuple[Path, int]], fps: float) -> None:
             raise DataError(f"{source} changed during the conversion.")
     # No packet may be decoded later than it is shown.
     delay = max(int((np.arange(len(i)) - i.rank_of_packet).max()) for i in indexes)
+    if indexes[0].format.decoder == "hevc":  # So that lerobot can join it with copied clips.
+        delay = max(delay, USUAL_DELAY)
     period, first = 1 / frame_rate(fps), 0
     with av.open(str(path), "w", format="mp4") as target:
         with av.open(str(sources[0][0]), format="mp4") as template:
