@@ -358,8 +358,9 @@ def test_conversion_can_be_left_to_the_caller(made):
 
 
 def test_every_level_converts_exactly():
-    pixels = torch.arange(256, dtype=torch.uint8).repeat(3).view(2, 8, 16, 3)
-    assert torch.equal(to_float_video(pixels), (pixels.permute(3, 0, 1, 2) / 255 - 0.5) / 0.5)
+    pixels = torch.randint(256, (2, 200, 200, 3), generator=torch.manual_seed(0)).byte()
+    for clip in (pixels, pixels[:, ::2, 1:], pixels[:1, :1, :1]):
+        assert torch.equal(to_float_video(clip), (clip.permute(3, 0, 1, 2) / 255 - 0.5) / 0.5)
 
 
 def test_memory_is_reused_only_when_no_view_of_it_is_left():

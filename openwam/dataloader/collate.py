@@ -10,6 +10,8 @@ from PIL import Image
 from openwam.dataloader.handoff import new_tensor
 from openwam.errors import ConfigError
 
+_LARGE_BYTES = 2**16  # Such as a text context. It is stacked where it can be sent without a copy.
+
 
 class ClipStack:
     """A batch's video, which readers draw on directly."""
@@ -69,7 +71,10 @@ def _stacked(key: str, values: list[Any]) -> Any:
         return values
     for tensor in tensors:
         _check_alike(key, tensors[0].shape, tensor.shape)
-    return torch.stack(tensors)
+    first = tensors[0]
+    if first.nbytes < _LARGE_BYTES or any(not t.is_cpu or t.dtype != first.dtype for t in tensors):
+        return torch.stack(tensors)
+    return torch.stack(tensors, out=new_tensor((len(tensors), *first.shape), first.dtype))
 
 
 def _as_tensor(value: object) -> torch.Tensor | None:

@@ -13,6 +13,8 @@ import torch
 from openwam.errors import ConfigError
 
 _HALF_RANGE = 127.5  # Dividing by it rounds exactly as (x / 255 - 0.5) / 0.5 does.
+_LEVELS = np.arange(256, dtype=np.float32) / _HALF_RANGE - 1
+_PIECE_PIXELS = 65_536  # Too few for OpenCV to use its threads, which do not survive a fork.
 _spare: deque[np.ndarray] = deque(maxlen=2)
 
 
@@ -27,14 +29,18 @@ def to_float_video(video: torch.Tensor, dtype: torch.dtype = torch.float32) -> t
         floats = planes.to(torch.float32, memory_format=torch.contiguous_format)
         return floats.div_(_HALF_RANGE).sub_(1).to(dtype)
     floats = _empty(planes.shape, video)
-    source, target = video.numpy(), np.moveaxis(floats.numpy(), -4, -3)
-    # Plane by plane, the work stays in the processor's cache.
-    for frame in np.ndindex(source.shape[:-3]):
-        for plane, result in zip(cv2.split(source[frame]), target[frame], strict=True):
-            result[:] = plane
-            result /= _HALF_RANGE
-            result -= 1
+    source, target = video.numpy(), floats.numpy()
+    for clip in np.ndindex(source.shape[:-4]):
+        _convert(source[clip].reshape(1, -1, 3), target[clip].reshape(3, 1, -1))
     return floats.to(dtype)
+
+
+def _convert(pixels: np.ndarray, planes: np.ndarray) -> None:
+    """From [1, n, 3] into [3, 1, n], in pieces that stay in the processor's cache."""
+    for first in range(0, pixels.shape[1], _PIECE_PIXELS):
+        piece = np.s_[:, first : first + _PIECE_PIXELS]
+        for levels, plane in zip(cv2.split(pixels[piece]), planes, strict=True):
+            cv2.LUT(levels, _LEVELS, dst=plane[piece])
 
 
 def _empty(shape: Sequence[int], source: torch.Tensor) -> torch.Tensor:

@@ -19,6 +19,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 _LUMA = np.array([0.299, 0.587, 0.114])
 _RGB_TO_YUV = np.stack([_LUMA, 0.492 * ([0, 0, 1] - _LUMA), 0.877 * ([1, 0, 0] - _LUMA)])
 _YUV_TO_RGB = np.linalg.inv(_RGB_TO_YUV)
+_GREY_ROWS = 48
 
 
 def clip_rng(seed: int, epoch: int, index: int) -> np.random.Generator:
@@ -75,11 +76,10 @@ class ColorJitter(Augmentation):
         in_yuv = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
         affine = np.zeros((3, 4), np.float32)
         affine[:, :3] = brightness * contrast * _YUV_TO_RGB @ in_yuv @ _RGB_TO_YUV
-        pixels = sum(view.shape[1] * view.shape[2] for view in views)
-        frames = list(zip(*views, strict=True))
-        sums = np.array([[cv2.sumElems(tile) for tile in tiles] for tiles in frames])
-        offsets = sums[..., :3].sum(axis=1) @ _LUMA * ((1 - contrast) * brightness / pixels)
-        for tiles, offset in zip(frames, offsets, strict=True):
+        areas = [view.shape[1] * view.shape[2] for view in views]
+        greys = sum(area * _greys(view) for area, view in zip(areas, views, strict=True))
+        offsets = np.multiply(greys, (1 - contrast) * brightness / sum(areas))
+        for offset, *tiles in zip(offsets, *views, strict=True):
             affine[:, 3] = offset
             for tile in tiles:
                 cv2.transform(tile, affine, dst=tile)
@@ -91,6 +91,13 @@ class ColorJitter(Augmentation):
             self.apply([clip], rng)  # OpenCV is twice as fast on whole rows.
         else:
             super().apply_to_tiles(clip, tiles, rng)
+
+
+def _greys(view: np.ndarray) -> np.ndarray:
+    """Each frame's mean luma, from evenly spaced rows."""
+    step = max(1, view.shape[1] // _GREY_ROWS)
+    rows = view[:, step // 2 :: step]
+    return np.array(list(map(cv2.sumElems, rows)))[:, :3] @ _LUMA / rows[0, ..., 0].size
 
 
 class HorizontalFlip(Augmentation):
