@@ -175,7 +175,8 @@ def _read(
             key: episode.objects[key].attributes for key in _present(episode, contents.objects)
         },
     }
-    details = {key: json.dumps(value, ensure_ascii=False) for key, value in notes.items()}
+    as_json = partial(json.dumps, ensure_ascii=False, default=np.ndarray.tolist)
+    details = {key: as_json(value) for key, value in notes.items()}
     return lerobot.Episode(
         task,
         columns,

@@ -8,7 +8,6 @@ from typing import Any
 import av
 import numpy as np
 
-from openwam.config import plain
 from openwam.convert.encoding import Encoding, frame_rate
 from openwam.convert.episode import CopiedVideo, Frames
 from openwam.errors import DataError
@@ -28,7 +27,7 @@ class VideoRules:
 def convert_camera(
     episode: Episode, name: str, rules: VideoRules
 ) -> tuple[Frames | CopiedVideo, dict[str, Any]]:
-    """The video, and its calibration as JSON values."""
+    """The video, and its calibration at the stored size."""
     try:
         stream, frames = episode.camera(name), episode.frame_numbers(name, rules.max_gap_ms)
     except CoverageError as error:
@@ -42,7 +41,7 @@ def convert_camera(
         [picture] = video.decode_in_order([keyframe])
     size = picture.height, picture.width
     stored = rules.encoding.size_of(*size)
-    calibration = plain(asdict(_resized(stream.calibration, *np.divide(stored, size))))
+    calibration = asdict(_resized(stream.calibration, *np.divide(stored, size)))
     if stretch and stored == size:
         return CopiedVideo(partial(_copy, stream, stretch, picture), stretch.lead), calibration
     return stream.pictures(frames.tolist()), calibration
