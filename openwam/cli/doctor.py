@@ -60,7 +60,7 @@ def doctor(
         sys.stdout.flush()
         exclusions = report.exclusions() if excludes else {}
         for root, episodes in exclusions.items():
-            path = exclude(Path(root), episodes)
+            path = exclude(root, episodes)
             say(f"Excluded in {path}: {listing(episodes)}.")
         errors = len(report.lasting_errors()) if excludes else report.counts()["error"]
         if excludes and errors:

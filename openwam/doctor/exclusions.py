@@ -9,10 +9,10 @@ from openwam.files import published_whole
 from openwam.sources.folder import EXCLUSIONS_FILE, DatasetFolder, read_exclusions
 
 
-def exclude(root: Path, episodes: Sequence[int]) -> Path:
+def exclude(root: str, episodes: Sequence[int]) -> Path:
     """What the file holds already stays, other keys included."""
     # The examination read this very path, so it has refused any link that was not allowed.
-    folder = DatasetFolder(root, follow_links=True)
+    folder = DatasetFolder(Path(root), follow_links=True)
     listed, path = read_exclusions(folder), Path(folder.path(EXCLUSIONS_FILE))
     document = folder.read_json(EXCLUSIONS_FILE) if folder.has(EXCLUSIONS_FILE) else {}
     document["episode_indices"] = listed + sorted(set(episodes) - set(listed))

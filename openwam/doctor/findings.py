@@ -62,7 +62,8 @@ class Notebook:
         camera: str | None = None,
     ) -> None:
         """`episodes` are positions in the source. `problem` may be a reader's error."""
-        text, folder = _LEAVING_OUT.sub("", str(problem)), self.folder and str(self.folder)
+        text = _LEAVING_OUT.sub("", str(problem))
+        folder = str(self.folder) if self.folder else None
         if folder:
             text = re.sub(rf"^(?:\w+ dataset )?{re.escape(folder)}, episode \d+: ", "", text)
             text = text.replace(f"{folder}/", "").removeprefix(f"{file}: ")

@@ -96,6 +96,6 @@ def _has_embeddings(notebook: Notebook, report: Report, config: dict[str, Any]) 
             )
             if episodes:
                 problem = f"{settings.text_folder} has no embedding of {prompt!r:.300}."
-                where = {"folder": folder, "episodes": tuple(episodes)}
-                notebook.findings.append(replace(summary, problem=problem, **where))
+                found = replace(summary, problem=problem, folder=folder, episodes=tuple(episodes))
+                notebook.findings.append(found)
     return False

@@ -83,7 +83,7 @@ def _unusual_layout(root: LeRobotRoot) -> Iterator[str]:
         yield f"The episode numbers have gaps: {gaps} below {table.numbers[-1]} are absent."
     if (parts := len(root.folder.find("meta/episodes/**/*.parquet"))) > 1:
         yield f"The episode table is in {parts} files."
-    kinds = {
+    kinds: dict[str, list] = {
         "Cameras that are stored as pictures in the data files": [
             name for name, feature in cameras.items() if feature.dtype == "image"
         ],

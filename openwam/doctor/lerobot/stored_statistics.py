@@ -22,7 +22,7 @@ def check_stored_statistics(
     # Writers disagree on the axes over which a matrix is reduced.
     features = root.info.features
     actual = {name: block for name, block in actual.items() if len(features[name].shape or ()) < 2}
-    is_part = len(episodes) < np.count_nonzero(root.episodes.lengths)
+    is_part = len(episodes) < int(np.count_nonzero(root.episodes.lengths))
     for file in filter(root.folder.has, (_WHOLE, _BY_EPISODE)):
         try:
             documents = _documents(root, file, episodes)
