@@ -32,8 +32,8 @@ def doctor(openwam):
 
 @pytest.fixture
 def faulty(recording):
-    """Episode 1 has a NaN."""
-    recording.set_cell("action", 13, np.float32([np.nan, 0, 0]))
+    """Episode 1 has an infinite action."""
+    recording.set_cell("action", 13, np.float32([np.inf, 0, 0]))
     return recording
 
 
@@ -129,7 +129,7 @@ def test_an_exclusion_list_survives_being_unreadable_or_a_failed_write(doctor, f
 def test_a_starter_config_avoids_faults_and_replaces_nothing(doctor, tmp_path):
     made = record(tmp_path / "data", version="v2.1", cameras=("wrist", "side", "top"))
     made.video_file(0, "side").unlink()
-    made.set_cell("action", 3, np.float32([np.nan, 0, 0]), episode=1)
+    made.set_cell("action", 3, np.float32([np.inf, 0, 0]), episode=1)
     before = snapshot(made.root)
     assert doctor("data", "--write-config", "new/c.yaml")[0] == 1 and snapshot(made.root) == before
     text = Path("new/c.yaml").read_text()
@@ -141,7 +141,7 @@ def test_a_starter_config_avoids_faults_and_replaces_nothing(doctor, tmp_path):
 
 def test_a_starter_config_for_several_roots_needs_their_exclusions(doctor, tmp_path):
     record(tmp_path / "all/a")
-    record(tmp_path / "all/b").set_cell("action", 0, np.float32([np.nan, 0, 0]))
+    record(tmp_path / "all/b").set_cell("action", 0, np.float32([np.inf, 0, 0]))
     assert doctor("all", "--write-config", "c.yaml")[0] == 2 and not Path("c.yaml").exists()
     assert doctor("all", "--write-config", "c.yaml", "--exclude")[0] == 0
     assert len(build_dataset("c.yaml")) == 39 + 27

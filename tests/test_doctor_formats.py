@@ -90,10 +90,10 @@ def test_each_hand_model_of_a_folder_is_examined(tmp_path):
 def test_pack(tmp_path):
     train = write_example(tmp_path / "data/rand_2d/pack-train-3-2-4-1-4")
     valid = write_example(train.with_name("pack-valid-3-2-4-1-4"))
-    targets = [tmp_path / "data", train.parent, valid, {"type": "pack", "dataset_dir": str(train)}]
+    targets = [tmp_path / "data", train.parent, train, {"type": "pack", "dataset_dir": str(train)}]
     assert [alarms(target) for target in targets] == [{}] * 4
     write_example(valid, pos={1: "0 0 0 0 3 0"})
-    for target in targets:
+    for target in [*targets[:2], valid, targets[3]]:
         assert "pos.txt, line 3: in instance 1, blocks 0 and 2 overlap" in said(
             findings(target), "pack"
         )
@@ -116,7 +116,7 @@ def test_missing_text_embeddings_are_traced_to_episodes(tmp_path, kind):
     assert "openwam text-cache" in said(report.findings, "text-embeddings")
     save_foreign(tmp_path / "text", TEMPLATE.format("task 0"))
     assert alarms(config) == {} and snapshot(made.root) == before
-    made.set_cell("action", 13, np.float32([np.nan, 0, 0]))
+    made.set_cell("action", 13, np.float32([np.inf, 0, 0]))
     assert alarms(config) == {"bad-values": [1]}
 
 
@@ -131,7 +131,7 @@ def test_a_given_statistics_file_against_the_rows(recording, tmp_path):
 
 def test_a_mixture_is_examined_by_source_and_as_a_whole(recording, tmp_path):
     other = record(tmp_path / "other", widths=(5, 2))
-    other.set_cell("action", 0, np.full(5, np.nan, np.float32))
+    other.set_cell("action", 0, np.full(5, np.inf, np.float32))
     mixture = {"type": "mixture", "datasets": [recording.config(), other.config(), other.config()]}
     found = findings(mixture)
     assert [f.folder for f in found if f.check == "bad-values"] == [str(other.root)]

@@ -40,7 +40,7 @@ def test_every_bad_episode_is_found_where_a_reader_stops_at_the_first(tmp_path):
     made = record(tmp_path / "data", [10] * 9)
     made.set_cell("action", 3, None)
     made.set_cell("observation.state", 25, np.float32([0, np.inf]))
-    made.set_cell("action", 47, np.float32([np.nan, 0, 0]))
+    made.set_cell("action", 47, np.float32([np.inf, 0, 0]))
     made.set_cell("action", 61, np.float32([1, 2]))
     made.set_cell("task_index", 75, 9)
     made.set_cell("frame_index", 85, 2)
@@ -176,7 +176,7 @@ def test_metadata_that_cannot_be_used(recording, damage, words):
 def test_a_bad_column_hides_nothing_and_matters_only_if_used(recording):
     recording.declare("effort", dtype="float32", shape=[2])
     recording.declare("observation.state", dtype="float32", shape=[5])
-    recording.set_cell("action", 13, np.float32([np.nan, 0, 0]))
+    recording.set_cell("action", 13, np.float32([np.inf, 0, 0]))
     assert alarms(recording.root) == {"column": [], "bad-values": [1]}
     assert alarms(recording.config(state_keys=[])) == {"bad-values": [1]}
 
@@ -186,7 +186,7 @@ def test_a_config_is_judged_by_what_it_reads(tmp_path):
     made.video_file(1, "wrist").unlink()
     both = made.config(multiview=True, camera_layout=["head", "wrist", None])
     assert alarms(made.config(target_camera="head")) == alarms(both, "episodes=[0,2]") == {}
-    assert alarms(both, "val_fraction=0.5") == {"missing-video": [1]}
+    assert alarms(both, "val_fraction=0.3") == {"missing-video": [1]}
     for key in ("black_fill_failed_cameras", "skip_missing_episodes"):
         assert [f.level for f in findings(both | {key: True}) if f.episodes] == ["warning"]
     with pytest.raises(DatasetError, match="no camera 'top'"):
@@ -195,7 +195,7 @@ def test_a_config_is_judged_by_what_it_reads(tmp_path):
 
 def test_each_root_of_a_folder_is_examined(tmp_path):
     roots = [record(tmp_path / "all" / name) for name in "abc"]
-    roots[0].set_cell("action", 0, np.float32([np.nan, 0, 0]))
+    roots[0].set_cell("action", 0, np.float32([np.inf, 0, 0]))
     roots[2].data_file().unlink()
     for target in (tmp_path / "all", roots[0].config(dataset_dir=str(tmp_path / "all"))):
         report = examine(target, workers=0)

@@ -17,13 +17,14 @@ from openwam.pack.dataset import PACKDataset
 
 
 def examine_config(
-    report: Report, config: dict[str, Any], effort: Effort, has_all_cameras: bool
+    report: Report, config: dict[str, Any], effort: Effort, is_named_folder: bool
 ) -> None:
+    """`is_named_folder`: the user gave the folder, not this config, so all of it counts."""
     sources = list(leaf_configs(config))
     for source in sources:
         own = Report()
         with warnings.catch_warnings(action="ignore"):  # The trial reports them.
-            _examine_data(own, source, effort, has_all_cameras)
+            _examine_data(own, source, effort, is_named_folder)
         if not own.lasting_errors():
             try_config(own, source)
         report.extend(own)
@@ -32,17 +33,17 @@ def examine_config(
 
 
 def _examine_data(
-    report: Report, config: dict[str, Any], effort: Effort, has_all_cameras: bool
+    report: Report, config: dict[str, Any], effort: Effort, is_named_folder: bool
 ) -> None:
     if issubclass(reader_class(config), PACKDataset):
-        return examine_pack(report, config)
+        return examine_pack(report, config, is_named_folder)
     found = survey(config)
     for path, scope in found.roots.items():
         examine_root(report, path, found.follows_links, scope, effort)
     for root, causes in found.unusable.items():
         report_unusable(report, root, causes)
     for reader in found.hdf5_readers:
-        examine_hdf5(report, reader, effort, has_all_cameras)
+        examine_hdf5(report, reader, effort, is_named_folder)
     if found.failure and not report.lasting_errors():
         notebook = Notebook()
         notebook.add("config", found.failure)

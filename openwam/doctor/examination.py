@@ -62,7 +62,7 @@ def examine(
     for config in configs:
         from openwam.doctor.configs import examine_config  # Readers import torch, which is slow.
 
-        examine_config(report, config, effort, has_all_cameras=folder is not None)
+        examine_config(report, config, effort, is_named_folder=folder is not None)
     return report
 
 

@@ -25,7 +25,7 @@ def report_unusable(report: Report, root: Path, causes: Causes) -> None:
     report.include(notebook)
 
 
-def examine_hdf5(report: Report, reader: Hdf5Reader, effort: Effort, has_all_cameras: bool) -> None:
+def examine_hdf5(report: Report, reader: Hdf5Reader, effort: Effort, is_named_folder: bool) -> None:
     source = reader._source
     notebook = Notebook(source.folder.root, source.numbers)
     episodes = chosen_episodes(notebook, source.folder, source.lengths, None)
@@ -39,13 +39,14 @@ def examine_hdf5(report: Report, reader: Hdf5Reader, effort: Effort, has_all_cam
 
     used = {camera.name: camera for camera in reader._cameras if camera}
     needed = list(used)[: 1 if reader._settings.black_fill_failed_cameras else None]
-    others = [name for name in reader._color_cameras if has_all_cameras and name not in used]
+    others = [name for name in reader._color_cameras if is_named_folder and name not in used]
     sound = notebook.sound(episodes)
     for name, camera in (used | {name: reader._camera(name, False) for name in others}).items():
         own, states = notebook.blank(), partial(_states, source)
         CameraCheck(own, camera, source.lengths, reader.fps, file, states).run(sound, effort)
         notebook.findings += [f if name in needed else f.tolerated() for f in own.findings]
-    form = f"{reader.DATASET_NAME} HDF5"
+    hands = getattr(reader._settings, "hand_model", None)  # One folder may hold several.
+    form = f"{reader.DATASET_NAME} HDF5" + f" ({hands})" * bool(hands)
     report.include(notebook, Examined.of(notebook, form, episodes, source.lengths))
 
 

@@ -7,16 +7,17 @@ from typing import Any
 from openwam.dataloader.splits import TRAIN, VAL
 from openwam.doctor.findings import Notebook
 from openwam.doctor.report import Examined, Report
-from openwam.errors import DatasetError, EmptySplitError
+from openwam.errors import ConfigError, DatasetError
 from openwam.pack.check import check_folder
-from openwam.pack.folders import existing_folder, folder_of_split, named_folders, parse_name
+from openwam.pack.folders import folder_of_split, parse_name
 from openwam.pack.reading import PackFolder
 
 
-def examine_pack(report: Report, config: dict[str, Any]) -> None:
+def examine_pack(report: Report, config: dict[str, Any], is_named_folder: bool) -> None:
     follows_links = bool(config.get("follow_links"))
     for name in filter(None, (config.get("dataset_dir"), config.get("mix_data_file"))):
-        for folder in _folders(existing_folder(str(name)), follows_links):
+        folders = [Path(name)] if is_named_folder else _folders_of_splits(str(name), follows_links)
+        for folder in folders:
             notebook, size = Notebook(folder), "unreadable"
             try:
                 size = _check(notebook, folder, config.get("layout"), follows_links)
@@ -25,13 +26,12 @@ def examine_pack(report: Report, config: dict[str, Any]) -> None:
             report.include(notebook, Examined(str(folder), "PACK", (), size))
 
 
-def _folders(folder: Path, follows_links: bool) -> list[Path]:
-    found = [] if named_folders(folder) else [folder]
-    own = parse_name(folder)
-    for split in () if own and own.split == "valid" else (TRAIN, VAL):
-        with suppress(EmptySplitError):
-            found.append(folder_of_split(str(folder), split, follows_links))
-    return list(dict.fromkeys(found))
+def _folders_of_splits(name: str, follows_links: bool) -> list[Path]:
+    found = []
+    for split in (TRAIN, VAL):
+        with suppress(ConfigError):  # If the config needs that split, its trial says so.
+            found.append(folder_of_split(name, split, follows_links))
+    return found
 
 
 def _check(notebook: Notebook, folder: Path, layout: str | None, follows_links: bool) -> str:

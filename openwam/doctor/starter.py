@@ -36,7 +36,8 @@ def write_starter(
     if roots := roots_in(folder, options.follow_links):
         config, cameras = _lerobot_config(folder, roots, options.follow_links, report, gone)
     else:
-        config, *others = other_configs(folder, options.follow_links)
+        configs = other_configs(folder, options.follow_links)
+        config, *others = [config for config in configs if "split" not in config] or configs
         if others:
             raise ConfigError(f"{folder} holds several kinds of data. Name a folder with one.")
         cameras = config.get("camera_layout") or [finding.camera for finding in report.findings]

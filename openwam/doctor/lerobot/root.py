@@ -1,5 +1,6 @@
 """The order of a root's checks. Each stage takes the episodes that the one before could read."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from openwam.doctor.report import Examined, Report
 from openwam.doctor.rows import report_constants
 from openwam.doctor.selection import chosen_episodes
 from openwam.doctor.work import Effort
-from openwam.errors import ConfigError, DatasetError
+from openwam.errors import ConfigError, DatasetError, DatasetWarning
 from openwam.sources.lerobot import LeRobotRoot, open_root
 
 
@@ -30,7 +31,9 @@ def examine_root(
         form = f"LeRobot {root.info.codebase_version}"
         examined = Examined.of(notebook, form, episodes, table.lengths)
         check_metadata(notebook, root)
-        report.note_prompts(notebook, _check_contents(notebook, root, episodes, scope, effort))
+        with warnings.catch_warnings(action="ignore", category=DatasetWarning):  # Each is a check.
+            prompts = _check_contents(notebook, root, episodes, scope, effort)
+        report.note_prompts(notebook, prompts)
     except ConfigError:
         raise
     except DatasetError as error:
@@ -52,9 +55,9 @@ def _check_contents(
     statistics, result = tables.check(episodes, effort)
     info, summarized = root.info, np.array(sorted(result.prompts), np.int64)
     modelled = scope.columns or [*vector_columns(info, "action"), *vector_columns(info, "state")]
-    for column in (column for column in statistics if column in modelled):
+    motion = [column for column in statistics if column in modelled]
+    for column in motion:
         report_constants(notebook, column, statistics[column], info.dimension_names(column))
     check_stored_statistics(notebook, root, statistics, summarized)
-    motion = [column for column in statistics if column in modelled]
     check_cameras(notebook, root, episodes, notebook.sound(summarized), motion, scope, effort)
     return result.prompts

@@ -20,8 +20,8 @@ def check_stored_statistics(
     """`actual` covers `episodes`."""
     _check_files(notebook, root)
     # Writers disagree on the axes over which a matrix is reduced.
-    features = root.info.features
-    actual = {name: block for name, block in actual.items() if len(features[name].shape or ()) < 2}
+    matrices = [name for name, kind in root.info.features.items() if len(kind.shape or ()) > 1]
+    actual = {name: block for name, block in actual.items() if name not in matrices}
     is_part = len(episodes) < int(np.count_nonzero(root.episodes.lengths))
     for file in filter(root.folder.has, (_WHOLE, _BY_EPISODE)):
         try:

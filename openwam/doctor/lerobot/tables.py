@@ -11,7 +11,7 @@ from openwam.doctor.findings import Notebook
 from openwam.doctor.lerobot.scope import COUNTERS, Scope, numeric_columns
 from openwam.doctor.rows import RowCheck, RowResult
 from openwam.doctor.work import Effort
-from openwam.errors import DatasetError, listing
+from openwam.errors import DataError, DatasetError, listing
 from openwam.sources.lerobot import LeRobotRoot, LeRobotSource
 from openwam.sources.lerobot.source import BOOKKEEPING
 from openwam.sources.parquet import open_parquet
@@ -99,6 +99,8 @@ class Tables:
         for episode in episodes:
             try:
                 head = self._root.rows.head(episode, required, optional)
+                if column and column not in head:
+                    raise DataError(f"{column!r} holds no numbers.")
             except DatasetError as error:
                 errors.append(error)
                 continue
