@@ -100,11 +100,10 @@ def _lerobot_config(
 
 
 def _try(config: dict[str, Any]) -> None:
-    from openwam.dataloader.registry import build_dataset  # Readers import torch, which is slow.
+    from openwam.doctor.trial import try_sample  # Readers import torch, which is slow.
 
-    uncached = {} if config["type"] == "pack" else {"frame_cache_gb": 0}
     try:
         with rehearsal({}), warnings.catch_warnings(action="ignore"):
-            build_dataset(config | uncached)[0]
+            try_sample(config)
     except DatasetError as error:
         raise DataError(f"No config was written, because it would not work: {error}") from None

@@ -58,7 +58,7 @@ def survey(config: dict[str, Any]) -> Survey:
         return found
 
     left_out = {path: unopenable_episodes(root) for path, root in roots.items()}
-    for part in _readers(found, config | _UNDEMANDING, left_out):
+    for part in _readers(found, overridden(config, _UNDEMANDING), left_out):
         if isinstance(part, Hdf5Reader):
             found.hdf5_readers.append(part)
         elif isinstance(part, LeRobotV3Reader):
@@ -67,6 +67,14 @@ def survey(config: dict[str, Any]) -> Survey:
         if found.failure or left_out.get(path):
             found.roots[path] = Scope(columns=(), cameras=())
     return found
+
+
+def overridden(config: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """The config with those of `settings` that its reader takes."""
+    reader = reader_class(config)
+    fields = reader.SETTINGS.model_fields if hasattr(reader, "SETTINGS") else ()
+    keys = getattr(reader, "CONFIG_KEYS", fields)
+    return config | {key: value for key, value in settings.items() if key in keys}
 
 
 def _readers(found: Survey, config: dict[str, Any], left_out: dict[Path, list[int]]) -> list[Any]:

@@ -13,6 +13,7 @@ from openwam.dataloader.registry import build_dataset, reader_class
 from openwam.doctor.findings import Notebook
 from openwam.doctor.report import Report
 from openwam.doctor.statistics import MOMENTS, QUANTILES, disagreement
+from openwam.doctor.survey import overridden
 from openwam.errors import DatasetError, DatasetWarning, MissingFileError
 from openwam.rehearsal import rehearsal
 from openwam.text.cache import TextCache
@@ -48,32 +49,32 @@ def try_config(report: Report, config: dict[str, Any]) -> None:
     report.include(notebook)
 
 
-def _try_source(notebook: Notebook, report: Report, config: dict[str, Any]) -> None:
-    if config.get("text_embedding_cache_dir") and not _has_embeddings(notebook, report, config):
-        config = config | {"text_embedding_cache_dir": None}
-    if "frame_cache_gb" in getattr(
-        getattr(reader_class(config), "SETTINGS", None), "model_fields", ()
-    ):
-        config = config | {"frame_cache_gb": 0, "frame_cache_dir": None}
-    dataset = build_dataset(config)
+def try_sample(config: dict[str, Any]) -> Any:
+    """Build the dataset and read its first sample, which no frame cache keeps."""
+    dataset = build_dataset(overridden(config, {"frame_cache_gb": 0, "frame_cache_dir": None}))
     if len(dataset):
         dataset[0]
-    if (given := _statistics(dataset)) and config.get("normalization_stats_path"):
-        own = config | {"normalization_stats_path": None, "text_embedding_cache_dir": None}
-        reader = dataset.datasets[0] if isinstance(dataset, MultiReader) else dataset
-        actual = _statistics(build_dataset(own)) if getattr(reader, "_raw_widths", None) else {}
-        for vector in sorted(given.keys() & actual.keys()):
+    return dataset
+
+
+def _try_source(notebook: Notebook, report: Report, config: dict[str, Any]) -> None:
+    without_text = overridden(config, {"text_embedding_cache_dir": None})
+    has_text = config.get("text_embedding_cache_dir") and _has_embeddings(notebook, report, config)
+    given = _statistics(try_sample(config if has_text else without_text))
+    if given and (file := config.get("normalization_stats_path")):
+        actual = _statistics(try_sample(without_text | {"normalization_stats_path": None}))
+        for vector in given:
             if problem := disagreement(given[vector], actual[vector], MOMENTS + QUANTILES, False):
-                file = str(config["normalization_stats_path"])
-                notebook.add("given-statistics", f"in the {vector}, {problem}.", file)
+                notebook.add("given-statistics", f"in the {vector}, {problem}.", str(file))
 
 
 def _statistics(dataset: Any) -> dict[str, Any]:
+    """Those in use, where they are of raw vectors and so can also be computed."""
     reader = dataset.datasets[0] if isinstance(dataset, MultiReader) else dataset
     if getattr(reader, "_found", None) is None:
         return {}
     blocks = {"action": reader._normalization_stats, "state": reader._state_stats}
-    return {vector: block for vector, block in blocks.items() if block}
+    return {vector: blocks[vector] for vector in reader._raw_widths if blocks[vector]}
 
 
 def _has_embeddings(notebook: Notebook, report: Report, config: dict[str, Any]) -> bool:
@@ -91,10 +92,8 @@ def _has_embeddings(notebook: Notebook, report: Report, config: dict[str, Any]) 
     summary = notebook.findings[-1]
     for prompt in missing:
         for folder, episodes_of in report.tasks.items():
-            episodes = episodes_of.get(prompt.removeprefix(PREFIX).strip()) or episodes_of.get(
-                prompt
-            )
-            if episodes:
+            task = prompt if prompt in episodes_of else prompt.removeprefix(PREFIX).strip()
+            if episodes := episodes_of.get(task):
                 problem = f"{settings.text_folder} has no embedding of {prompt!r:.300}."
                 found = replace(summary, problem=problem, folder=folder, episodes=tuple(episodes))
                 notebook.findings.append(found)

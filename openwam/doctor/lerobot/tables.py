@@ -1,7 +1,6 @@
 """A root's data files: where the rows are, how they are stored, and their clocks and tasks."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -13,6 +12,7 @@ from openwam.doctor.rows import RowCheck, RowResult
 from openwam.doctor.work import Effort
 from openwam.errors import DataError, DatasetError, listing
 from openwam.sources.lerobot import LeRobotRoot, LeRobotSource
+from openwam.sources.lerobot.info import INFO_FILE
 from openwam.sources.lerobot.source import BOOKKEEPING
 from openwam.sources.parquet import open_parquet
 from openwam.sources.source import Rows
@@ -59,11 +59,8 @@ class Tables:
         source = LeRobotSource(root, list(self._layouts))
         source.column_layouts = self._layouts
         columns = [name for name in self._layouts if name not in COUNTERS]
-        rows = RowCheck(source, notebook, columns, root.locator.file, None, self._check_episode)
-        if all(
-            name in self._layouts for name in self._columns if name in numeric_columns(root.info)
-        ):
-            rows = replace(rows, vectors=self._scope.vectors)
+        vectors = self._scope.vectors if set(self._columns) <= set(self._layouts) else None
+        rows = RowCheck(source, notebook, columns, root.locator.file, vectors, self._check_episode)
         return rows.run(episodes, effort)
 
     def _locate(self, episodes: np.ndarray) -> np.ndarray:
@@ -88,9 +85,8 @@ class Tables:
                 self._root.rows.head(episode, [], BOOKKEEPING)
                 yield episode
             except DatasetError as error:
-                self._notebook.add(
-                    "damaged-rows", error, self._root.locator.file(episode), [episode]
-                )
+                file = self._root.locator.file(episode)
+                self._notebook.add("damaged-rows", error, file, [episode])
 
     def _learn_layout(self, column: str, episodes: list[int]) -> int:
         """Of one column, or of the counters. Returns the first episode that shows it."""
@@ -111,12 +107,7 @@ class Tables:
 
     def _note_storage(self, episode: int) -> None:
         with open_parquet(self._root.rows.path(episode)) as file:
-            types = {
-                name: file.schema.field(name).type
-                for name in self._layouts
-                if name in file.schema.names
-            }
-        lists = [name for name, kind in types.items() if pa.types.is_list(kind)]
+            lists = [field.name for field in file.schema if pa.types.is_list(field.type)]
         kinds = {
             "Standard columns that are absent": [
                 name for name in (*BOOKKEEPING, "index") if name not in self._layouts
@@ -125,7 +116,7 @@ class Tables:
                 name for name, layout in self._layouts.items() if layout.base == np.float64
             ],
             "Columns of variable-length lists": [
-                name for name in lists if len(self._layouts[name].shape) == 1
+                name for name, layout in self._layouts.items() if name in lists and layout.ndim == 1
             ],
             "Columns of shape [1] that are stored as lists": [
                 name for name, layout in self._layouts.items() if layout.shape == (1,)
@@ -146,7 +137,7 @@ class Tables:
         stated = self._root.info_document.get("total_tasks")
         if stated not in (None, len(tasks)):
             problem = f"`total_tasks` is {stated!r:.40}, but {len(tasks)} are listed."
-            self._notebook.add("totals", problem, "meta/info.json")
+            self._notebook.add("totals", problem, INFO_FILE)
 
     def _check_episode(self, notebook: Notebook, episode: int, rows: Rows) -> list[str]:
         file = self._root.locator.file(episode)
