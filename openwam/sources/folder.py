@@ -9,6 +9,7 @@ from typing import Any
 
 from openwam.errors import ConfigError, DataError, MissingFileError
 from openwam.files import unreadable
+from openwam.rehearsal import rehearsed_exclusions
 from openwam.sources.hub import local_folder, repository_holding
 
 MAX_JSON_BYTES = 2**30
@@ -166,12 +167,13 @@ def once_each(folders: Iterable[Path]) -> list[Path]:
 
 def read_exclusions(folder: DatasetFolder) -> list[int]:
     """The numbers of the episodes that the dataset's owner has ruled out."""
+    assumed = list((rehearsed_exclusions.get() or {}).get(folder.root, ()))
     folder.fetch([EXCLUSIONS_FILE])
     if not folder.has(EXCLUSIONS_FILE):
-        return []
+        return assumed
     match folder.read_json(EXCLUSIONS_FILE):
         case {"episode_indices": [*numbers]} if all(type(number) is int for number in numbers):
-            return numbers
+            return numbers + assumed
     raise DataError(f'{folder.path(EXCLUSIONS_FILE)} must look like {{"episode_indices": [3, 7]}}.')
 
 

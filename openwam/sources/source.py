@@ -1,6 +1,6 @@
 """What every source offers of its rows. An `episode` argument is a position in the source."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -23,7 +23,7 @@ class RowBatch:
     steps: np.ndarray
     columns: Rows
 
-    def where(self, mask: np.ndarray) -> "RowBatch":
+    def where(self, mask: np.ndarray | slice) -> "RowBatch":
         columns = {name: values[mask] for name, values in self.columns.items()}
         return RowBatch(self.episodes[mask], self.steps[mask], columns)
 
@@ -60,3 +60,24 @@ class Source(Protocol):
 
     def damaged(self, episode: int, problem: str) -> DataError:
         """An error that names the episode, and says what to do."""
+
+
+def finite_vectors(
+    source: Source, batch: RowBatch, vectors: Callable[[Rows], Mapping[str, np.ndarray]]
+) -> Mapping[str, np.ndarray]:
+    """The raw vectors of some rows. A NaN or infinity is traced back to its column."""
+    try:
+        result = vectors(batch.columns)
+        for name, values in result.items():
+            if not np.isfinite(values).all():
+                row = int(np.argmin(np.isfinite(values).all(axis=1)))
+                columns = (
+                    key
+                    for key, cells in batch.columns.items()
+                    if cells.dtype.kind == "f" and not np.isfinite(cells[row]).all()
+                )
+                raise BadRowError(row, f"column {next(columns, name)!r} holds NaN or infinity")
+    except BadRowError as bad:
+        problem = f"{bad.problem} at step {batch.steps[bad.row]}."
+        raise source.damaged(batch.episodes[bad.row], problem) from None
+    return result

@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 
 from openwam.errors import DataError, DatasetError, listing, warn
 from openwam.files import published_whole
+from openwam.rehearsal import rehearsed_exclusions
 from openwam.sources.folder import DatasetFolder
 from openwam.stats.npy import read_npy_dict
 from openwam.stats.summary import FIELDS, Block
@@ -55,6 +56,8 @@ def find_or_create(
         return None
 
     def create() -> tuple[Path, Document]:
+        if rehearsed_exclusions.get() is not None:
+            return beside if default.exists() else default, compute() | {PROVENANCE: provenance}
         if _is_writable(default.parent if default.parent.exists() else folder.root):
             places, lock = [default, beside], Path(folder.path(f"meta/.{stem}.lock"))
         else:

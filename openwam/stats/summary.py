@@ -86,8 +86,8 @@ class Summary:
             for tail, addition in zip(self._tails, other._tails, strict=True):
                 tail.add(addition.values())
 
-    def result(self) -> Block:
-        if self._count != self._total_rows:
+    def result(self, skipped_rows: int = 0) -> Block:
+        if self._count + skipped_rows != self._total_rows:
             raise RuntimeError(f"Summarized {self._count} rows of {self._total_rows}.")
         position = (self._count - 1) * _TAIL_SHARE
         around = [0, math.floor(position), math.ceil(position)]

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from openwam.dataloader.bases.lerobot_episodes import Selection
 from openwam.dataloader.utils.normalization import MODE_FIELDS, pin_rot6d_identity
 from openwam.errors import ConfigError, MissingFileError, listing, warn
-from openwam.sources.source import BadRowError, RowBatch, Rows, Source
+from openwam.sources.source import Rows, Source, finite_vectors
 from openwam.stats.store import (
     PROVENANCE,
     Document,
@@ -103,27 +103,6 @@ class TrainingRows:
                     batch = batch.where(used[self._first_rows[batch.episodes] + batch.steps])
                 if len(batch.steps):
                     yield finite_vectors(self.source, batch, self.vectors)
-
-
-def finite_vectors(
-    source: Source, batch: RowBatch, vectors: Callable[[Rows], Mapping[str, np.ndarray]]
-) -> Mapping[str, np.ndarray]:
-    """The raw vectors of some rows. A NaN or infinity is traced back to its column."""
-    try:
-        result = vectors(batch.columns)
-        for name, values in result.items():
-            if not np.isfinite(values).all():
-                row = int(np.argmin(np.isfinite(values).all(axis=1)))
-                columns = (
-                    key
-                    for key, cells in batch.columns.items()
-                    if cells.dtype.kind == "f" and not np.isfinite(cells[row]).all()
-                )
-                raise BadRowError(row, f"column {next(columns, name)!r} holds NaN or infinity")
-    except BadRowError as bad:
-        problem = f"{bad.problem} at step {batch.steps[bad.row]}."
-        raise source.damaged(batch.episodes[bad.row], problem) from None
-    return result
 
 
 def computed_statistics(recipe: Recipe, parts: Sequence[TrainingRows], mode: str) -> Statistics:

@@ -25,7 +25,7 @@ from openwam.dataloader.utils.normalization import (
 )
 from openwam.dataloader.vector_space import VectorSpace, denormalize
 from openwam.errors import ConfigError, ReaderError, listing, warn
-from openwam.sources.source import RowBatch, Rows, Source
+from openwam.sources.source import RowBatch, Rows, Source, finite_vectors
 from openwam.stats.fingerprint import class_fingerprint
 from openwam.stats.store import checked_block, digest, find_or_create, read_document
 from openwam.stats.summary import FIELDS
@@ -233,7 +233,7 @@ class VectorHooks(WindowDataset):
         self, batch: RowBatch, win: pd.DataFrame | None
     ) -> tuple[np.ndarray | None, np.ndarray | None]:
         actions, state = self._normalized(
-            statistics.finite_vectors(self._source, batch, self._checked_vectors)
+            finite_vectors(self._source, batch, self._checked_vectors)
         )
         if win is not None and self._overrides("_action_20d"):
             actions = self._action_20d(win)

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,15 @@ from openwam.sources.hdf5.index import indexed_lengths
 from openwam.sources.source import HEAD_ROWS, Layouts, RowBatch, Rows
 
 _BLOCK_EPISODES = 32
+
+Causes = dict[int, tuple[str, str]]  # By episode number: its file, and what is wrong.
+
+
+class UnusableFilesError(DataError):
+    """Some of a folder's episodes keep a reader from opening."""
+
+    root: Path
+    causes: Causes
 
 
 class Hdf5Source:
@@ -48,7 +58,10 @@ class Hdf5Source:
 
     def use(self, reference: int) -> None:
         """Prepare to read episodes, whose columns must have the shapes of `reference`'s."""
-        self.head = {name: rows[:HEAD_ROWS].copy() for name, rows in self._read(reference).items()}
+        try:
+            self.head = {name: v[:HEAD_ROWS].copy() for name, v in self._read(reference).items()}
+        except DataError as error:
+            raise self._unusable(str(error), {self.names[reference]: error}) from error
         self.column_layouts = {
             name: np.dtype((np.float64, rows.shape[1:])) for name, rows in self.head.items()
         }
@@ -98,8 +111,24 @@ class Hdf5Source:
         return self._with_remedy(f"{self.folder.root}/{self.names[episode]}: {problem}")
 
     def _measure(self, names: Sequence[str]) -> list[int]:
-        bar = tqdm(names, f"Indexing {self.folder.root}", unit=" files", delay=2)
-        return [self._count_steps(name) for name in bar]
+        lengths, failures = [], {}
+        for name in tqdm(names, f"Indexing {self.folder.root}", unit=" files", delay=2):
+            try:
+                lengths.append(self._count_steps(name))
+            except DataError as error:
+                failures[name] = error
+        for first in failures.values():
+            count = f"{len(failures)} of {len(self.names)} files cannot be read. "
+            raise self._unusable(f"{count * (len(failures) > 1)}{first}", failures) from first
+        return lengths
+
+    def _unusable(self, message: str, failures: Mapping[str, Exception]) -> UnusableFilesError:
+        error, files = UnusableFilesError(message), zip(self.numbers, self.names, strict=True)
+        error.root = self.folder.root
+        error.causes = {
+            int(n): (name, str(failures[name])) for n, name in files if name in failures
+        }
+        return error
 
     def _count_steps(self, name: str) -> int:
         with self._opened(self.folder.path(name)) as file:

@@ -50,6 +50,10 @@ class RowLocator:
     def file(self, episode: int) -> str:
         return self._file[episode]
 
+    def pointer(self, episode: int) -> str:
+        """The file that the metadata names."""
+        return self._pointers.name(episode)
+
     def files(self, episodes: np.ndarray) -> list[str]:
         return sorted(set(self._file[episodes]))
 
@@ -59,21 +63,23 @@ class RowLocator:
         pointed = {episode: self._pointers.name(episode) for episode in lost}
         return {episode: name for episode, name in pointed.items() if not self.stamps[name]}
 
-    def check(self, episodes: np.ndarray) -> None:
+    def problems(self, episodes: np.ndarray) -> dict[int, str]:
+        """What is wrong with each episode whose rows cannot be used."""
         is_bad = (self.first_row[episodes] < 0) | np.isin(episodes, list(self._episode_problems))
-        if not is_bad.any():
-            return
-        episode = int(episodes[is_bad][0])
-        pointed = self._pointers.name(episode)
-        problem = (
-            self._episode_problems.get(episode)
-            or self._file_problems.get(pointed)
-            or f"its rows are neither in {pointed} nor in any other data file."
-        )
-        raise DataError(
-            f"{self._folder.root}, episode {self._episodes.numbers[episode]}: {problem} "
-            f"Episodes affected: {is_bad.sum()}. Repair them or leave them out of `episodes`."
-        )
+        return {
+            episode: self._episode_problems.get(episode)
+            or self._file_problems.get(self.pointer(episode))
+            or f"its rows are neither in {self.pointer(episode)} nor in any other data file."
+            for episode in episodes[is_bad].tolist()
+        }
+
+    def check(self, episodes: np.ndarray) -> None:
+        problems = self.problems(episodes)
+        for episode, problem in problems.items():
+            raise DataError(
+                f"{self._folder.root}, episode {self._episodes.numbers[episode]}: {problem} "
+                f"Episodes affected: {len(problems)}. Repair them or leave them out of `episodes`."
+            )
 
     def blocks(self, episodes: np.ndarray) -> list[np.ndarray]:
         """Groups of episodes that are cheapest to read together, each in the order of its rows."""

@@ -160,24 +160,32 @@ class RowTable:
         if rows < end or (self._locator.is_per_episode and rows > end):
             raise self.damaged(episode, wrong_length(length, rows, self._locator.file(episode)))
 
-    def _check_clock(self, episode: int, records: np.ndarray) -> None:
-        names = records.dtype.names or ()
+    def clock_drift(self, episode: int, rows: Rows) -> float:
+        """The most frames by which a timestamp is off, or 0 if each is nearest to its own frame.
+
+        Rows that are out of order are an error.
+        """
         # Two rows may share a coarse timestamp, but not a frame.
         for counter, is_misplaced in (("frame_index", np.less_equal), ("timestamp", np.less)):
-            if counter in names:
-                values = records[counter].ravel()
+            if counter in rows:
+                values = rows[counter].ravel()
                 if is_misplaced(values[1:], values[:-1]).any():
                     raise self.damaged(episode, f"its rows are not in the order of {counter!r}.")
                 break
-        if "timestamp" in names:
-            frames = records["timestamp"].ravel().astype(float) * self._info.fps
-            drift = np.abs(frames - np.arange(len(frames))).max()
-            if drift > 0.5:
-                self._report_drift(
-                    f"{self._where(episode)}: timestamps drift up to {drift:.1f} frames from "
-                    f"{self._info.fps:g} fps, as may those of other episodes. Row k is paired "
-                    "with frame k regardless."
-                )
+        if "timestamp" not in rows:
+            return 0
+        frames = rows["timestamp"].ravel().astype(float) * self._info.fps
+        drift = np.abs(frames - np.arange(len(frames))).max()
+        return drift if drift > 0.5 else 0
+
+    def _check_clock(self, episode: int, records: np.ndarray) -> None:
+        rows = {name: records[name] for name in records.dtype.names or ()}
+        if drift := self.clock_drift(episode, rows):
+            self._report_drift(
+                f"{self._where(episode)}: timestamps drift up to {drift:.1f} frames from "
+                f"{self._info.fps:g} fps, as may those of other episodes. Row k is paired "
+                "with frame k regardless."
+            )
 
     def damaged(self, episode: int, problem: str) -> DataError:
         return DataError(

@@ -11,7 +11,7 @@ from openwam.sources.lerobot.root import LeRobotRoot
 from openwam.sources.lerobot.videos import VideoCamera
 from openwam.sources.source import Layouts, RowBatch
 
-_BOOKKEEPING = ("task_index", "timestamp", "frame_index")
+BOOKKEEPING = ("task_index", "timestamp", "frame_index")
 
 
 class LeRobotSource:
@@ -40,7 +40,7 @@ class LeRobotSource:
         """Prepare to read located `episodes`, whose columns must be stored as `reference`'s are."""
         rows, locator = self.root.rows, self.root.locator
         locator.check(np.append(episodes, reference))
-        self.head = rows.head(reference, self._columns, _BOOKKEEPING)
+        self.head = rows.head(reference, self._columns, BOOKKEEPING)
         self.layouts = {name: np.dtype((v.dtype, v.shape[1:])) for name, v in self.head.items()}
         self.column_layouts = {
             name: self.layouts[name] for name in self._columns if name in self.head

@@ -30,6 +30,13 @@ class TaskTexts:
             if self._texts[self._rows[at]] != self._texts[self._rows[at + 1]]:
                 raise DataError(f"{path}: {key} {self._numbers[at]} has two texts. Keep one.")
 
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @property
+    def is_in_order(self) -> bool:
+        return bool((np.diff(self._rows) > 0).all())
+
     def __getitem__(self, number: int) -> str:
         return self.verbatim(number).strip()
 

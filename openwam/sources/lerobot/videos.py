@@ -38,15 +38,15 @@ class VideoCamera:
         self._is_absent = table.has_nulls(prefix)
         self._files = table.files(template, prefix, name)
         if template.is_per_episode and f"{prefix}/from_timestamp" not in table.frame:
-            self._from, self._to = np.zeros(len(table)), np.full(len(table), np.inf)
+            self.from_seconds, self._to = np.zeros(len(table)), np.full(len(table), np.inf)
         else:
-            self._from = table.reals(f"{prefix}/from_timestamp", self._is_absent)
+            self.from_seconds = table.reals(f"{prefix}/from_timestamp", self._is_absent)
             self._to = table.reals(f"{prefix}/to_timestamp", self._is_absent)
-        order = np.lexsort((self._from, self._files.file_of))
+        order = np.lexsort((self.from_seconds, self._files.file_of))
         self._in_file_order = order[((table.lengths > 0) & ~self._is_absent)[order]]
         self._sorted_files = self._files.file_of[self._in_file_order]
         self._cache_key = uuid.uuid4().int
-        self._report = WarnOnce(2)
+        self.report: Callable[[str, int], None] = WarnOnce(2)  # An oddity, and which of the two.
 
     def missing(self, episodes: np.ndarray) -> dict[int, str]:
         files, folder = self._files, self._root.folder
@@ -58,30 +58,30 @@ class VideoCamera:
         return {episode: files.name(episode) for episode in lost.tolist()} | unlisted
 
     def version(self, episode: int) -> str:
-        name, file = self._file_name(episode), int(self._files.file_of[episode])
+        name, file = self.file_name(episode), int(self._files.file_of[episode])
         # Where an episode lies depends on what every episode of its file claims.
         claims = _claim_digests.get((self._cache_key, file), lambda: self._claim_digest(file))
         return f"{name} {file_version(self._root.folder.path(name))} {claims}"
 
     def groups(self, episode: int, steps: Sequence[int]) -> list[range]:
-        with self._video(episode) as video:
-            first, length = self._first_frame(video, episode), self._root.episodes.lengths[episode]
+        with self.video(episode) as video:
+            first, length = self.span(video, episode).start, self._root.episodes.lengths[episode]
             groups = video.index.groups([first + step for step in steps])
         return [range(max(start - first, 0), min(stop - first, length)) for start, stop in groups]
 
     def draw(self, episode: int, tiles: Mapping[int, np.ndarray]) -> None:
-        with self._video(episode) as video:
-            first = self._first_frame(video, episode)
+        with self.video(episode) as video:
+            first = self.span(video, episode).start
             for frame, picture in video.decode([first + step for step in tiles]):
                 draw_frame(picture, tiles[frame - first])
 
-    def _file_name(self, episode: int) -> str:
+    def file_name(self, episode: int) -> str:
         if self._is_absent[episode]:
             raise MissingFileError(f"{_UNLISTED}. {_REMEDY}")
         return self._files.name(episode)
 
-    def _video(self, episode: int) -> VideoFile:
-        return VideoFile(self._root.folder.file(self._file_name(episode)))
+    def video(self, episode: int) -> VideoFile:
+        return VideoFile(self._root.folder.file(self.file_name(episode)))
 
     def _episodes_in(self, file: int) -> np.ndarray:
         first, stop = self._sorted_files.searchsorted([file, file + 1])
@@ -89,10 +89,13 @@ class VideoCamera:
 
     def _claim_digest(self, file: int) -> str:
         table, episodes = self._root.episodes, self._episodes_in(file)
-        claims = [part[episodes] for part in (table.numbers, self._from, self._to, table.lengths)]
+        claims = [
+            part[episodes] for part in (table.numbers, self.from_seconds, self._to, table.lengths)
+        ]
         return xxh3_64_hexdigest(np.append(claims, self._root.info.fps).astype("<f8").tobytes())
 
-    def _first_frame(self, video: VideoFile, episode: int) -> int:
+    def span(self, video: VideoFile, episode: int) -> range:
+        """The episode's frames: one for each row, and then any tail of a discarded take."""
         file = int(self._files.file_of[episode])
         key = (self._cache_key, file, video.version)
         place = _placements.get(key, lambda: self._place(video, file))[episode]
@@ -107,7 +110,7 @@ class VideoCamera:
                 f"the episode has {length} rows, but {video.path} holds {len(place)} frames for "
                 f"it{detail}. {_REMEDY}"
             )
-        return place.start
+        return place
 
     def _is_tail(self, video: VideoFile, episode: int, place: range) -> bool:
         """Whether the surplus frames all come after the last row."""
@@ -119,30 +122,33 @@ class VideoCamera:
     def _place(self, video: VideoFile, file: int) -> dict[int, range | str]:
         episodes = self._episodes_in(file)
         table, times, fps = self._root.episodes, video.index.pts_seconds, self._root.info.fps
-        columns = (column[episodes].tolist() for column in (self._from, self._to, table.lengths))
+        columns = (
+            column[episodes].tolist() for column in (self.from_seconds, self._to, table.lengths)
+        )
         places = place_episodes(video.index, list(map(Claim, *columns)), fps)
 
         # After a bad merge, two episodes claim the same frames, and nothing says whose they are.
         reach = 0
         for at in range(1, len(episodes)):
             earlier, later = episodes[reach], episodes[at]
-            if self._from[later] < self._to[earlier] - 0.5 / fps:
+            if self.from_seconds[later] < self._to[earlier] - 0.5 / fps:
                 places[reach] = places[at] = (
                     f"episodes {table.numbers[earlier]} and {table.numbers[later]} both claim the "
-                    f"frames from {self._from[later]:.3f} s on"
+                    f"frames from {self.from_seconds[later]:.3f} s on"
                 )
             reach = at if self._to[later] > self._to[earlier] else reach
 
         if isinstance(last := places[-1], range) and last.stop < len(times) and len(places) > 1:
-            self._report(
+            self.report(
                 f"{video.path} has {len(times)} frames, but its episodes claim only the first "
                 f"{last.stop}. That is right if later episodes were removed from the metadata.",
-                which=1,
+                1,
             )
         seconds = times[-1] - times[0]
         if seconds and abs(seconds * fps - (len(times) - 1)) > max(0.5, len(times) / 2000):
-            self._report(
+            self.report(
                 f"{video.path} runs at {(len(times) - 1) / seconds:.5g} fps, but {INFO_FILE} says "
-                f"{fps:g}. Where their counts agree, row k is paired with frame k regardless."
+                f"{fps:g}. Where their counts agree, row k is paired with frame k regardless.",
+                0,
             )
         return dict(zip(episodes.tolist(), places, strict=True))
