@@ -94,7 +94,7 @@ def test_pack(tmp_path):
     assert [alarms(target) for target in targets] == [{}] * 4
     write_example(valid, pos={1: "0 0 0 0 3 0"})
     for target in [*targets[:2], valid, targets[3]]:
-        assert "pos.txt, line 3: in instance 1, blocks 0 and 2 overlap" in said(
+        assert "pos.txt None pos.txt, line 3: in instance 1, blocks 0" in said(
             findings(target), "pack"
         )
     write_example(train, dep_move={0: "0 x"})

@@ -9,7 +9,7 @@ from openwam.doctor.findings import Notebook
 from openwam.doctor.report import Examined, Report
 from openwam.errors import ConfigError, DatasetError
 from openwam.pack.check import check_folder
-from openwam.pack.folders import folder_of_split, parse_name
+from openwam.pack.folders import FILES, folder_of_split, parse_name
 from openwam.pack.reading import PackFolder
 
 
@@ -22,7 +22,7 @@ def examine_pack(report: Report, config: dict[str, Any], is_named_folder: bool) 
             try:
                 size = _check(notebook, folder, config.get("layout"), follows_links)
             except DatasetError as error:
-                notebook.add("pack", error)
+                _add(notebook, str(error))
             report.include(notebook, Examined(str(folder), "PACK", (), size))
 
 
@@ -40,7 +40,12 @@ def _check(notebook: Notebook, folder: Path, layout: str | None, follows_links: 
         return f"{count} instances with random precedences, which no geometry can confirm"
     outcome = check_folder(folder, layout, follow_links=follows_links)
     for fault in outcome.faults:
-        notebook.add("pack", fault)
+        _add(notebook, fault)
     if rest := outcome.fault_count - len(outcome.faults):
         notebook.add("pack", f"There are {rest} more faults like these.")
     return outcome.summary
+
+
+def _add(notebook: Notebook, problem: str) -> None:
+    named = [file for file in FILES if file in problem]
+    notebook.add("pack", problem, min(named, key=problem.index, default=None))
