@@ -98,7 +98,7 @@ def test_pack(tmp_path):
             findings(target), "pack"
         )
     write_example(train, dep_move={0: "0 x"})
-    assert "dep_move.txt, line 2" in said(findings(train), "pack")
+    assert "dep_move.txt has 'x' on line 2" in said(findings(train), "pack")
 
 
 @pytest.mark.parametrize("kind", ["lerobot", "robot_video"])
