@@ -7,6 +7,7 @@ import typer
 
 from openwam.cli.convert import convert
 from openwam.cli.demo import demo
+from openwam.cli.doctor import doctor
 from openwam.cli.pack import pack
 from openwam.cli.prepare import prepare
 from openwam.cli.preview import preview
@@ -22,6 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(demo)
+app.command()(doctor)
 app.command()(stats)
 app.command()(text_cache)
 app.command()(prepare)

@@ -21,9 +21,13 @@ Modules = Annotated[
 def read_settings(config: str, overrides: Overrides, modules: Modules) -> dict[str, Any]:
     from openwam.config import load_config, plain
 
+    import_modules(modules)
+    return plain(load_config(config, overrides or ()))
+
+
+def import_modules(modules: Modules) -> None:
     for module in modules or ():
         _import(module)
-    return plain(load_config(config, overrides or ()))
 
 
 def _import(module: str) -> None:

@@ -170,5 +170,5 @@ class LeRobotEpisodes:
 
 
 def _stored(camera: VideoCamera, episode: int) -> StoredVideo:
-    with camera._video(episode) as video:
-        return StoredVideo(Path(video.path), camera._first_frame(video, episode))
+    with camera.video(episode) as video:
+        return StoredVideo(Path(video.path), camera.span(video, episode).start)

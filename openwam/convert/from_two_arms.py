@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from openwam.convert.episode import Episode, Recording
-from openwam.dataloader.bases.lerobot_statistics import finite_vectors
 from openwam.dataloader.bases.two_arm_benchmark import TwoArmHdf5Reader
 from openwam.errors import ConfigError, DataError, EmptySplitError, MissingFileError
 from openwam.files import file_version
 from openwam.sources.folder import DatasetFolder, named_folders, read_exclusions
+from openwam.sources.source import finite_vectors
 
 _IMAGES = "observation.images."
 

@@ -24,7 +24,7 @@ _UNNEEDED = {"normalize_mode": None, "normalization_stats_path": None, "check_vi
 def prompt_sets(config: dict[str, Any]) -> dict[TextSettings, list[str]]:
     """The prompts of training and validation, for each cache that the config names."""
     sets: dict[TextSettings, list[str]] = {}
-    for source in _sources(config):
+    for source in leaf_configs(config):
         settings = TextSettings.parse({key: source.get(key) for key in TextSettings.model_fields})
         if settings.text_embedding_cache_dir:
             sets.setdefault(settings, []).extend(_source_prompts(source))
@@ -35,10 +35,11 @@ def prompt_sets(config: dict[str, Any]) -> dict[TextSettings, list[str]]:
     return sets
 
 
-def _sources(config: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def leaf_configs(config: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The config itself, or the sources of a mixture at any depth."""
     if issubclass(reader_class(config), MixtureDataset):
         for source in source_configs(config).values():
-            yield from _sources(source)
+            yield from leaf_configs(source)
     else:
         yield config
 

@@ -97,12 +97,17 @@ class RobotVideoDataset(BaseDataset):
         return cls(values.pop("dataset_dirs", None), values.pop("shape_meta", None), **values)
 
     @classmethod
+    def config_settings(cls, config: Any) -> RobotVideoSettings:
+        """The config's settings, with its processor built. No dataset is opened."""
+        values = _arguments(config)
+        values.pop("hf_dataset", None)
+        return _parsed(values)
+
+    @classmethod
     def config_prompts(cls, config: Any) -> list[str]:
         """The prompts of both splits. That takes no videos, columns or statistics."""
         everything = {"is_training_set": True, "val_set_proportion": 0, "max_padding_retry": 0}
-        values = _arguments(config) | everything
-        values.pop("hf_dataset", None)
-        settings = _parsed(values)
+        settings = cls.config_settings(_arguments(config) | everything)
         roots = find_roots(settings.dataset_dirs, settings.follow_links)
         recordings = [Recording(root, settings, cameras=0, vectors=()) for root in roots]
         return list(_prompts(recordings, settings, settings.processor))

@@ -62,9 +62,8 @@ class OmniSharingSource(Hdf5Source):
             else f"To leave them out, add their numbers to {self.folder.path(EXCLUSIONS_FILE)}: "
             f'{{"episode_indices": {numbers}}}.'
         )
-        raise DataError(
-            f"{len(failures)} of {len(self.names)} episodes cannot be used:{causes}\n{remedy}"
-        )
+        count = f"{len(failures)} of {len(self.names)} episodes"
+        raise self._unusable(f"{count} cannot be used:{causes}\n{remedy}", failures)
 
     def _count_steps(self, name: str) -> int:
         needs = self.needs
