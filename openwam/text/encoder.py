@@ -17,7 +17,7 @@ ftfy, transformers = (import_extra(module, "text") for module in ("ftfy", "trans
 
 _WAN_TOKENIZER = "google/umt5-xxl"
 _SORTED_PROMPTS = 16_384  # Sorted at a time, so that memory is bounded and work starts at once.
-_BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
+_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 
 
 def clean(prompt: str) -> str:

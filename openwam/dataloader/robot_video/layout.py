@@ -50,7 +50,7 @@ class Mosaic:
         for view, tile in zip(views, self.tiles, strict=True):
             if view.shape[2:] != tile[2:]:
                 view = Resize(tile[2:])(view)
-            tile.of(canvas.numpy())[:] = view.permute(0, 2, 3, 1)
+            tile.of(canvas.numpy())[:] = view.permute(0, 2, 3, 1).float().numpy()
         video = torch.from_numpy(self.shown.of(canvas.numpy())).permute(3, 0, 1, 2)
         return video.contiguous().mul_(2).sub_(1)
 
