@@ -104,7 +104,7 @@ def encoded(pictures, parameters, is_raw, **options):
 
 
 def depth_map(row):
-    return np.full((64, 96), 500 + 100 * row, np.uint16)
+    return np.full((64, 96), 500 + 100 * row % 3500, np.uint16)
 
 
 def write_episode(

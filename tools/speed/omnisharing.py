@@ -10,6 +10,7 @@ import os
 import shutil
 import sys
 import time
+from fractions import Fraction
 from functools import cache, partial
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from conversion import OPENWAM, measure
 
 HERE = Path(__file__).absolute().parent
 SIZES = {"RGBD": (720, 1280), "RGB": (1200, 1920)}
-ROWS, LONG_ROWS = 207, 2000
+ROWS, REPEATS = 207, 10  # A long episode repeats a short one's video.
 RGB_NUMBERS = (0, 1, 2, 3, 4, 6, 8, 9, 10, 11, 12)
 # Each job: its cameras, our options, and lerobot's encoder. A copy meets lerobot's default, AV1.
 H264 = {"vcodec": "h264", "crf": 18, "preset": "veryfast"}
@@ -49,18 +50,34 @@ def stream(footage: Path, work: Path, kind: str, count: int) -> np.ndarray:
     return np.fromfile(path, np.uint8)
 
 
+def repeated(data: np.ndarray, kind: str) -> np.ndarray:
+    if kind == "RGB":
+        return np.tile(data, REPEATS)
+    output = io.BytesIO()
+    with av.open(io.BytesIO(data.tobytes())) as source, av.open(output, "w", "matroska") as target:
+        track = target.add_stream_from_template(source.streams.video[0], opaque=True)
+        packets = [bytes(packet) for packet in source.demux(video=0) if packet.size]
+        for step, packet in enumerate(map(av.Packet, packets * REPEATS)):
+            packet.stream, packet.time_base = track, Fraction(1, 25)
+            packet.pts = packet.dts = step
+            target.mux(packet)
+    return np.frombuffer(output.getvalue(), np.uint8)
+
+
 def write(footage: Path, work: Path, folder: Path, episodes: int, rows: int) -> None:
     """Long episodes have all 20 streams, and their depth maps."""
     sys.path.append(str(HERE.parents[1] / "tests"))
     from omnisharing_files import Cam, write_episode
 
-    is_long, early = rows == LONG_ROWS, Cam(start_ms=-344, extra_frames=14)
+    is_long, early = rows > ROWS, Cam(start_ms=-344, extra_frames=14 * rows // ROWS)
     cameras = {f"RGB_Camera{n}": early for n in RGB_NUMBERS[: None if is_long else 2]}
     eyes = itertools.product(range(3), ("", "_left", "_right")) if is_long else [(0, "")]
     cameras |= {f"RGBD_{number}{eye}": Cam() for number, eye in eyes}
 
     def video(tag: int, camera: str, count: int, parameters: str) -> np.ndarray:
-        return stream(footage, work, camera.split("_")[0], count)
+        kind = camera.split("_")[0]
+        data = stream(footage, work, kind, count * ROWS // rows)
+        return repeated(data, kind) if is_long else data
 
     for tag in range(episodes):
         name = f"episode_{tag}_120000_115_110092_dh13.hdf5"
@@ -148,7 +165,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="*", help="some of the contenders, by number")
     arguments = parser.parse_args()
     job, work = arguments.job, arguments.work.absolute()
-    rows = LONG_ROWS if job == "memory" else ROWS
+    rows = ROWS * REPEATS if job == "memory" else ROWS
     source, out = work / f"{arguments.episodes}x{rows}", work / "out"
     if not source.exists():
         work.mkdir(parents=True, exist_ok=True)
@@ -159,7 +176,12 @@ def main() -> None:
     elif job == "memory":
         contenders = {
             "14 cameras copied": ours,
-            "1920x1200 re-encoded": [*ours, "--camera=RGB_Camera0", "--preset=ultrafast"],
+            "1920x1200 re-encoded": [
+                *ours,
+                "--camera=RGB_Camera0",
+                "--codec=h264",
+                "--preset=ultrafast",
+            ],
         }
     else:
         cameras, options, _ = JOBS[job]
