@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from openwam.arrays import float_like
 from openwam.dataloader.transforms.actions import Rotation
-from openwam.dataloader.utils.arrays import float_like
 from openwam.dataloader.utils.normalization import MODE_FIELDS, Stats, invert_normalization
 from openwam.dataloader.utils.unify_action import (
     UNIFY_DIM,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from openwam.dataloader.utils.arrays import as_array
+from openwam.arrays import as_array
 from openwam.deploy.messages import MessageError
 from openwam.deploy.pipeline import Observation, Pipeline
 from openwam.errors import ConfigError

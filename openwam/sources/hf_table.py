@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from openwam.dataloader.utils.arrays import as_array
+from openwam.arrays import as_array
 from openwam.errors import ConfigError, DataError, suggestion
 from openwam.sources.parquet import BadCellError, numeric_layout, to_numpy
 

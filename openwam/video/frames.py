@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from openwam.arrays import as_array
 from openwam.config import choose
-from openwam.dataloader.utils.arrays import as_array
 from openwam.errors import ConfigError, FrameError, MissingFileError
 from openwam.video.decoder import VideoFile
 from openwam.video.scale import draw_frame

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from openwam.arrays import as_array, same_kind
 from openwam.config import plain
 from openwam.dataloader.bases import lerobot_statistics as statistics
 from openwam.dataloader.bases.lerobot_config import CONSTRUCTOR_NAMES
 from openwam.dataloader.bases.lerobot_episodes import Selection
 from openwam.dataloader.bases.window_dataset import WindowDataset
 from openwam.dataloader.settings import ReaderSettings
-from openwam.dataloader.utils.arrays import as_array, same_kind
 from openwam.dataloader.utils.normalization import (
     MODE_FIELDS,
     Stats,

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from openwam.arrays import as_array, float_like, same_kind
 from openwam.config import check_keys, choose
 from openwam.conventions import rotations
 from openwam.conventions.rotations import Representation
 from openwam.dataloader.processors.shape_meta import VECTORS, Batch
-from openwam.dataloader.utils.arrays import as_array, float_like, same_kind
 from openwam.errors import ConfigError, listing
 
 

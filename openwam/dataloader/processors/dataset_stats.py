@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from openwam.arrays import as_array
 from openwam.config import plain
 from openwam.dataloader.processors.shape_meta import VECTORS
-from openwam.dataloader.utils.arrays import as_array
 from openwam.errors import ConfigError, DataError, MissingFileError, listing
 from openwam.stats.store import checked_block, read_document, write_document
 

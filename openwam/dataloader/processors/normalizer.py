@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from openwam.arrays import as_array, same_kind
 from openwam.config import check_keys, choose
 from openwam.dataloader.processors.dataset_stats import stats_block
 from openwam.dataloader.processors.shape_meta import VECTORS, Batch, ShapeMeta
-from openwam.dataloader.utils.arrays import as_array, same_kind
 from openwam.dataloader.utils.normalization import apply_normalization, invert_normalization
 from openwam.errors import ConfigError
 

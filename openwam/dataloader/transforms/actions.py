@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
+from openwam.arrays import float_like
 from openwam.config import Settings, one_of
-from openwam.dataloader.utils.arrays import float_like
 from openwam.dataloader.utils.normalization import (
     EPSILON,
     Stats,

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
+from openwam.arrays import as_array, same_kind
 from openwam.config import Settings
 from openwam.dataloader.transforms.actions import Normalize, Rotation
 from openwam.dataloader.transforms.augmentation import Augmentation, Augmentations, clip_rng
-from openwam.dataloader.utils.arrays import as_array, same_kind
 from openwam.dataloader.utils.normalization import Stats
 from openwam.errors import ConfigError
 

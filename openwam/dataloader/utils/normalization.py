@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from openwam.arrays import float_like
 from openwam.config import choose
-from openwam.dataloader.utils.arrays import float_like
 from openwam.errors import ConfigError, listing
 
 EPSILON = 1e-6

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from openwam.arrays import float_like
 from openwam.config import choose
 from openwam.conventions import rotations
-from openwam.dataloader.utils.arrays import float_like
 from openwam.errors import ConfigError
 
 REPRESENTATIONS = {
