@@ -90,9 +90,9 @@ def test_stats_on_processes_equal_those_that_a_reader_computes(openwam, tmp_path
     file.unlink()
     assert openwam("stats", "lerobot", "dataset_dir=data", "--workers", 3)[0] == 0
     np.testing.assert_equal(np.load(file, allow_pickle=True).item(), expected)
-    made.set_cell("action", 5, [0, np.nan, 0], episode=7)
+    made.set_cell("action", 5, np.float32([0, np.inf, 0]), episode=7)
     status, _ = openwam("stats", "lerobot", "dataset_dir=data", "--workers", 3)
-    assert "episode 7: column 'action' holds NaN" in status
+    assert "episode 7: column 'action' holds NaN or infinity" in status
 
 
 def test_stats_for_a_reader_of_ones_own(openwam, recording):
