@@ -12,6 +12,7 @@ from openwam.dataloader.handoff import Parcel
 from openwam.dataloader.order import hashed
 from openwam.dataloader.progress import Progress
 from openwam.dataloader.rings import Rings
+from openwam.dataloader.slots import Lender, this_lender
 from openwam.dataloader.tree import passes_video_through
 from openwam.dataloader.visit import Tally, Visit, visiting
 from openwam.errors import ConfigError, DatasetError, ReaderError
@@ -39,6 +40,7 @@ class Receipt:
     samples: int
     tally: Tally
     skips: list[Skip]
+    lender: Lender
 
 
 class Fetcher(Dataset):
@@ -89,7 +91,7 @@ class Fetcher(Dataset):
             batch = self._collate(samples)
         if not task.positions:
             batch = emptied(batch)
-        result = batch, Receipt(task.stop, len(task.positions), visit.tally, skips)
+        result = batch, Receipt(task.stop, len(task.positions), visit.tally, skips, this_lender())
         return result if get_worker_info() is None else Parcel(result)
 
     def _sample(self, index: int, start: Progress, visit: Visit, skips: list[Skip]) -> Any:

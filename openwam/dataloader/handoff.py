@@ -23,6 +23,7 @@ from openwam.processes import die_with_parent
 
 _SMALL_BYTES = 2**16
 _PLACE = "_openwam_place"  # The attribute of an image that says where its pixels are.
+_USUAL_TYPES = {torch.float32, torch.bool, torch.int64}
 _INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -115,10 +116,12 @@ class _Packer(ForkingPickler):
         if loan is None and tensor.nbytes > _SMALL_BYTES:
             tensor = new_tensor(tensor.shape, tensor.dtype).copy_(tensor)
             loan = self._loan(tensor.data_ptr())
-        if loan is None:  # NumPy lacks some of torch's types.
-            words = tensor.view(_INTEGER_OF_SIZE[tensor.itemsize]).numpy()
-            return _from_words, (bytearray(words.tobytes()), words.dtype.str, *_form(tensor))
-        return _from_slot, (loan, *_form(tensor), tensor.stride(), tensor.storage_offset())
+        if loan is not None:
+            return _from_slot, (loan, *_form(tensor), tensor.stride(), tensor.storage_offset())
+        if tensor.dtype in _USUAL_TYPES:
+            return _from_bytes, _as_bytes(tensor)
+        words = tensor.view(_INTEGER_OF_SIZE[tensor.itemsize])  # NumPy lacks some of torch's types.
+        return _from_words, (tensor.dtype, *_as_bytes(words))
 
     def _loan(self, address: int) -> Loan | None:
         if self._loans.get(address) is None:
@@ -139,8 +142,17 @@ def _form(tensor: torch.Tensor) -> tuple[torch.dtype, tuple[int, ...]]:
     return tensor.dtype, tuple(tensor.shape)
 
 
-def _from_words(data: bytearray, word: str, dtype: torch.dtype, shape: tuple) -> torch.Tensor:
-    return torch.from_numpy(np.ndarray(shape, word, data)).view(dtype)
+def _as_bytes(tensor: torch.Tensor) -> tuple[tuple, str, bytearray]:
+    values = tensor.numpy()
+    return values.shape, values.dtype.char, bytearray(values.tobytes())
+
+
+def _from_bytes(shape: tuple, kind: str, data: bytearray) -> torch.Tensor:
+    return torch.from_numpy(np.ndarray(shape, kind, data))
+
+
+def _from_words(dtype: torch.dtype, *words: Any) -> torch.Tensor:
+    return _from_bytes(*words).view(dtype)
 
 
 def _from_slot(

@@ -21,6 +21,7 @@ from openwam.dataloader.order import Sharing, hashed
 from openwam.dataloader.outputs import Output, collator, usual_output
 from openwam.dataloader.progress import Progress, Shuffle
 from openwam.dataloader.rings import Rings
+from openwam.dataloader.slots import Lender
 from openwam.dataloader.splits import TRAIN
 from openwam.dataloader.tree import fingerprint, frame_caches, walk
 from openwam.dataloader.visit import Tally
@@ -114,6 +115,7 @@ class _Meter:
     waited: float = 0
     samples: int = 0
     frames: Tally = field(default_factory=Tally)
+    lenders: set[Lender] = field(default_factory=set)  # Held, so that their slots stay mapped.
 
 
 class _Tasks:
@@ -228,6 +230,7 @@ class Loader:
                 batch, receipt = next(results)
                 self._account_for(receipt)
             except StopIteration:
+                meter.lenders.clear()
                 self.set_epoch(self.epoch + 1)
                 return
             except BaseException as error:
@@ -257,6 +260,7 @@ class Loader:
                 f"`loader.skipped` lists them. The last: {receipt.skips[-1].error}"
             )
         self._progress = self._progress.at(receipt.stop)
+        self._meter.lenders.add(receipt.lender)
         self._meter.samples += receipt.samples
         self._meter.frames.needed += receipt.tally.needed
         self._meter.frames.cached += receipt.tally.cached

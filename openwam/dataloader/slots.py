@@ -8,6 +8,7 @@ import threading
 import uuid
 import weakref
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -19,26 +20,46 @@ _HEADER_BYTES = 64  # The first byte holds the slot's state.
 _HOME, _LENT, _RETIRED = 0, 1, 2
 
 
+class Lender:
+    """Stands for one worker. While a receiver holds it, that worker's slots stay mapped there,
+    which saves mapping them, and faulting their pages in, for every batch."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.mapped: dict[str, np.ndarray] = {}
+
+    def __reduce__(self) -> tuple:
+        return _lender_named, (self._name,)
+
+
+_lenders: weakref.WeakValueDictionary[str, Lender] = weakref.WeakValueDictionary()
+
+
+def _lender_named(name: str) -> Lender:
+    return _lenders.get(name) or _lenders.setdefault(name, Lender(name))
+
+
 @dataclass(frozen=True)
 class Loan:
     """Unpickles as the slot's bytes, which go back when the last view of them is dropped."""
 
+    lender: "Lender"
     link: str
     name: str
 
     def __reduce__(self) -> tuple:
-        return _borrow, (self.link, self.name)
+        return _borrow, (self.lender, self.link, self.name)
 
 
 class _Slot:
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, lender: Lender) -> None:
         name = f"openwam-clip-{uuid.uuid4().hex}"
         descriptor = os.memfd_create(name)  # Unlike /dev/shm, it has no quota.
         weakref.finalize(self, os.close, descriptor).atexit = False
         os.ftruncate(descriptor, _HEADER_BYTES + capacity)
         self.capacity, self.memory = capacity, _mapped(descriptor)
         self.address = self.memory.ctypes.data + _HEADER_BYTES
-        self.loan = Loan(f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}", name)
+        self.loan = Loan(lender, f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}", name)
         self.lease: weakref.ref[np.ndarray] | None = None
 
     @property
@@ -51,9 +72,10 @@ class _Pool:
     def __init__(self) -> None:
         self.slots: dict[int, _Slot] = {}  # By address.
         self.lock = threading.Lock()
+        self.lender = Lender(uuid.uuid4().hex)
 
     def unused_slot(self, capacity: int) -> _Slot | None:
-        for slot in [slot for slot in self.slots.values() if slot.is_unused]:
+        for slot in filter(attrgetter("is_unused"), list(self.slots.values())):
             if slot.memory[0] == _HOME and slot.capacity == capacity:
                 return slot
             if slot.memory[0] == _RETIRED or len(self.slots) == MAX_SLOTS:
@@ -61,7 +83,7 @@ class _Pool:
         # A process that has changed its user cannot show its descriptors to another.
         if len(self.slots) == MAX_SLOTS or os.stat("/proc/self/fd").st_uid != os.geteuid():
             return None
-        slot = _Slot(capacity)
+        slot = _Slot(capacity, self.lender)
         self.slots[slot.address] = slot
         return slot
 
@@ -76,6 +98,10 @@ def _count_fork() -> None:
 
 
 os.register_at_fork(before=_count_fork, after_in_child=lambda: _Pool.__init__(_pool))
+
+
+def this_lender() -> Lender:
+    return _pool.lender
 
 
 def take_slot(nbytes: int) -> np.ndarray | None:
@@ -111,17 +137,27 @@ def _lease(memory: np.ndarray, nbytes: int = -1) -> np.ndarray:
     return np.frombuffer(memory.data, np.uint8, nbytes, _HEADER_BYTES)
 
 
-def _borrow(link: str, name: str) -> np.ndarray:
-    descriptor = reopen(link, name)
-    try:
-        memory = _mapped(descriptor)
-    finally:
-        os.close(descriptor)
+def _borrow(lender: Lender, link: str, name: str) -> np.ndarray:
+    if (memory := lender.mapped.get(name)) is None:
+        descriptor = reopen(link, name)
+        try:
+            memory = _mapped(descriptor)
+        finally:
+            os.close(descriptor)
+        if len(lender.mapped) >= MAX_SLOTS:  # The worker has replaced some.
+            lender.mapped.clear()
+        lender.mapped[name] = memory
     lease = _lease(memory)
-    weakref.finalize(lease, _give_back, memory, _forks).atexit = False
+    weakref.finalize(lease, _give_back, memory, _forks, weakref.ref(lender), name).atexit = False
     return lease
 
 
-def _give_back(memory: np.ndarray, forks_when_borrowed: int) -> None:
-    # After a fork, the other process may still be looking at these bytes.
-    memory[0] = _HOME if _forks == forks_when_borrowed else _RETIRED
+def _give_back(
+    memory: np.ndarray, forks_when_borrowed: int, lender: weakref.ref[Lender], name: str
+) -> None:
+    if _forks == forks_when_borrowed:
+        memory[0] = _HOME
+    else:  # The other process may still be looking at these bytes.
+        if held := lender():
+            held.mapped.pop(name, None)
+        memory[0] = _RETIRED

@@ -10,7 +10,6 @@ from openwam.dataloader.transforms.actions import Rotation
 from openwam.dataloader.utils.normalization import MODE_FIELDS, Stats, invert_normalization
 from openwam.dataloader.utils.unify_action import (
     UNIFY_DIM,
-    map_to_unify,
     parse_unify_spec,
     unmap_from_unify,
 )
@@ -51,7 +50,7 @@ class VectorSpace:
                     f"width of {self.raw_width}. Correct the hook or {self._name.upper()}_DIM."
                 )
             rows = rows[:steps]
-            values[: len(rows)] = map_to_unify(rows, self._slots, self.width)[0]
+            values[: len(rows), self._slots] = rows
             mask[: len(rows), self._slots] = self.raw_mask
         return values, mask
 

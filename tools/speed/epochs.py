@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import tempfile
 import time
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ POOL_GB = 1.5
 _TIMES_THE_BUDGET = 20
 # All runs begin together, when they are dearest, so the timing has to last through them.
 _BLOCK_SAMPLES = 5_000
+_UNIFORM_SECONDS = 20
 
 
 def enlarged(workload: Workload, root: Path) -> Path:
@@ -40,7 +42,6 @@ class Jobs:
     root: Path
     large_root: Path
     workers: int
-    seconds: float
 
     def from_memory(self) -> dict[str, float]:
         began = time.perf_counter()
@@ -60,6 +61,7 @@ class Jobs:
             for outcome in Preparation([dataset]).run(LocalProcesses(self.workers)):
                 if outcome.error:
                     raise SystemExit(outcome.error)
+            os.sync()  # Writing them out is part of preparing.
             began = time.perf_counter()
             return {"first epoch after prepare": _rate(self._loader(self.root, settings), began)}
 
@@ -72,7 +74,9 @@ class Jobs:
     def uniformly(self) -> dict[str, float]:
         began = time.perf_counter()
         loader = self._loader(self.large_root, {"frame_cache_gb": BUDGET_GB})
-        batches = itertools.takewhile(lambda _: time.perf_counter() < began + self.seconds, loader)
+        batches = itertools.takewhile(
+            lambda _: time.perf_counter() < began + _UNIFORM_SECONDS, loader
+        )
         return {"20x the budget, uniform shuffle": _rate(batches, began)}
 
     def _loader(self, root: Path, settings: dict | None = None, **options):

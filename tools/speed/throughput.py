@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument(
         "--rounds", type=int, default=3, help="contenders take turns; the median counts"
     )
-    parser.add_argument("--seconds", type=float, default=10, help="the length of a turn")
+    parser.add_argument("--seconds", type=float, default=6, help="the length of a peer's turn")
     parser.add_argument("--chart", type=Path, help="a picture to write")
     arguments = parser.parse_args()
 
@@ -56,7 +56,7 @@ def main() -> None:
         workload = WORKLOADS[name]
         root, lance_root = ensure_written(workload, arguments.footage, arguments.folder)
         others = loaders(workload, root, lance_root, arguments.workers)
-        jobs = Jobs(workload, root, enlarged(workload, root), arguments.workers, arguments.seconds)
+        jobs = Jobs(workload, root, enlarged(workload, root), arguments.workers)
         rounds = pd.DataFrame(
             one_round(others, jobs, arguments.seconds) for _ in range(arguments.rounds)
         )

@@ -21,6 +21,8 @@ Stats = Mapping[str, Any]
 
 def resolve_mode(mode: object) -> str | None:
     """One of `MODE_FIELDS`, or None where `mode` turns normalization off."""
+    if type(mode) is str and mode in MODE_FIELDS:
+        return mode
     if mode is False or str(mode).strip().casefold() in ("none", "null"):
         return None
     return choose(mode, MODE_FIELDS, "normalization mode")
