@@ -125,6 +125,15 @@ def test_wrists_and_fingers_go_to_their_slots_and_come_back(tmp_path, model):
     )
 
 
+def test_statistics_follow_the_joints_but_not_the_extras(tmp_path):
+    write_episode(tmp_path)
+    path = dataset(tmp_path, normalize_mode="z-score").normalization_stats_path
+    extras = {"normalize_mode": "z-score", "tactile": True, "prompt": "Lift it."}
+    assert dataset(tmp_path, **extras).normalization_stats_path == path
+    with pytest.warns(DatasetWarning, match="not computed for this config"):
+        assert dataset(tmp_path, joints=GLOVE[::-1], **extras).normalization_stats_path != path
+
+
 def test_chosen_joints_without_the_wrist(tmp_path):
     written = write_episode(tmp_path)
     sample = dataset(tmp_path, action_mode="joint", joints=["X5J", "J1J"], unify_action=True)[0]

@@ -178,7 +178,9 @@ class OmniSharingDataset(Hdf5Reader):
         return {"hand_model": model, "names": self.action_names}
 
     def _describe_columns(self) -> dict[str, Any]:
-        return super()._describe_columns() | {"action": self._meaning, "state": self._meaning}
+        # Only a subclass's hooks can make the vectors depend on more than their names.
+        hooks = {} if type(self) is OmniSharingDataset else super()._describe_columns()
+        return hooks | {"action": self._meaning, "state": self._meaning}
 
     def _recipe(self) -> Recipe:
         dims = Space(tuple(self.action_names), ()).rot6d_dims
