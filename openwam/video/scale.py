@@ -9,6 +9,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from openwam.caching import ThreadCache
+from openwam.colour import map_colours
 from openwam.errors import DataError
 from openwam.video.packets import FULL_RANGE
 
@@ -77,7 +78,7 @@ class _Scaler:
         if self._copy is not None:
             self._fill_copy(frame)
             frame = self._copy
-        cv2.transform(cv2.merge(_planes(self._resized(frame, self._planar))), matrix, dst=tile)
+        map_colours(cv2.merge(_planes(self._resized(frame, self._planar))), matrix, tile)
 
     def _fill_copy(self, frame: av.VideoFrame) -> None:
         """The copy has no tags: only some releases of FFmpeg shift chroma by its siting tag."""

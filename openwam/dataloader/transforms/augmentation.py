@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BeforeValidator, Field, model_validator
 
+from openwam.colour import map_colours
 from openwam.config import Settings
 from openwam.dataloader.transforms.multiview import Tile
 
@@ -82,13 +83,13 @@ class ColorJitter(Augmentation):
         for offset, *tiles in zip(offsets, *views, strict=True):
             affine[:, 3] = offset
             for tile in tiles:
-                cv2.transform(tile, affine, dst=tile)
+                map_colours(tile, affine, tile)
 
     def apply_to_tiles(
         self, clip: np.ndarray, tiles: Sequence[Tile], rng: np.random.Generator
     ) -> None:
         if sum(tile.height * tile.width for tile in tiles) == clip.shape[1] * clip.shape[2]:
-            self.apply([clip], rng)  # OpenCV is twice as fast on whole rows.
+            self.apply([clip], rng)  # Whole frames need no copies.
         else:
             super().apply_to_tiles(clip, tiles, rng)
 
