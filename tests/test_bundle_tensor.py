@@ -8,6 +8,7 @@ import pytest
 import torch
 from encoders import LENGTH, TEMPLATE, save_foreign
 from recordings import code
+from scipy.spatial.transform import Rotation
 from serving import decibels, running, shot
 from simulators import SIMULATORS, command_error, footage
 from test_adapters import RELEASES
@@ -16,6 +17,7 @@ from test_robot_video import as_pixels, config, meta, rig
 from openwam import DatasetError
 from openwam.config import load_config
 from openwam.dataloader import build_dataset
+from openwam.dataloader.processors import PoseRotationTransform
 from openwam.deploy import PolicyServer, ReplayPolicy, load_bundle, save_bundle
 from openwam.text import TextCache, TextSettings
 
@@ -78,9 +80,49 @@ def test_the_bundles_config_opens_the_text_cache(tmp_path):
     contexts = [save_foreign(tmp_path / "text", TEMPLATE.format(f"task {n}"))[1] for n in (0, 1)]
     text = {"text_embedding_cache_dir": tmp_path / "text", "context_len": LENGTH}
     bundle = load_bundle(save_bundle(config(rig(tmp_path / "data"), **text), tmp_path))
-    texts = TextCache(TextSettings.parse({k: bundle.config[k] for k in TextSettings.model_fields}))
+    texts = TextCache(TextSettings.among(bundle.config))
     context, _ = texts[bundle.pipeline.prompt("task 1")]
     assert context.equal(contexts[1])
+
+
+def test_other_text_settings_make_a_different_bundle(tmp_path):
+    made = rig(tmp_path / "data")
+    for n in (0, 1):
+        save_foreign(tmp_path / "text", TEMPLATE.format(f"task {n}"))
+    same = config(made, text_embedding_cache_dir=tmp_path / "text", context_len=LENGTH)
+    save_bundle(same, tmp_path)
+    with pytest.raises(DatasetError, match="other statistics or settings"):
+        save_bundle(same | {"context_mask": "all"}, tmp_path)
+    save_bundle(
+        same | {"text_embedding_cache_dir": shutil.move(tmp_path / "text", made.root)}, tmp_path
+    )
+
+
+def test_poses_whose_rotation_is_converted(tmp_path):
+    made, seen, shape_meta = rig(tmp_path / "data", codec="png", widths=(7, 7)), [], meta()
+    shape_meta["action"] = shape_meta["state"] = [{"key": "default", "raw_shape": 7, "shape": 10}]
+    keys = {"action": ["default"], "state": ["default"]}
+    steps = [PoseRotationTransform("axis_angle_to_rotation_6d", keys)]
+    dataset = build_dataset(
+        config(made, shape_meta=shape_meta, processor={"action_state_transforms": steps})
+    )
+    sample, bundle = dataset[14], save_bundle(dataset, tmp_path)
+    with PolicyServer(lambda o: seen.append(o) or sample["action"], bundle) as server:
+        command = np.array(server.predict(message(made, 1, 2))["action"])
+    recorded = made.actions[1][2]
+    np.testing.assert_allclose(command[[0, 1, 2, 6]], recorded[[0, 1, 2, 6]], atol=1e-5)
+    ours, theirs = (Rotation.from_rotvec(pose[3:6]) for pose in (command, recorded))
+    assert ours.approx_equal(theirs, 1e-4)
+    assert_seen_as_in_training(seen[0], sample)
+
+
+def test_statistics_that_are_set_later_reach_the_bundle(tmp_path):
+    made = rig(tmp_path / "data")
+    dataset, other = (build_dataset(config(m)) for m in (made, rig(tmp_path / "other", seed=1)))
+    dataset.processor.set_normalizer_from_stats(other.dataset_stats)
+    with PolicyServer(lambda _: dataset[14]["action"], save_bundle(dataset, tmp_path)) as server:
+        command = server.predict(message(made, 1, 2))["action"]
+    np.testing.assert_allclose(command, made.actions[1][2], atol=1e-5)
 
 
 def test_a_source_that_its_mixture_pads(tmp_path):

@@ -25,7 +25,7 @@ def prompt_sets(config: dict[str, Any]) -> dict[TextSettings, list[str]]:
     """The prompts of training and validation, for each cache that the config names."""
     sets: dict[TextSettings, list[str]] = {}
     for source in leaf_configs(config):
-        settings = TextSettings.parse({key: source.get(key) for key in TextSettings.model_fields})
+        settings = TextSettings.among(source)
         if settings.text_embedding_cache_dir:
             sets.setdefault(settings, []).extend(_source_prompts(source))
     if not sets:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,12 +11,13 @@ from pydantic import Field
 
 from openwam.config import Settings, choose
 from openwam.deploy.canonical import CanonicalPipeline
-from openwam.deploy.capture import sources_of
+from openwam.deploy.capture import Source, sources_of
 from openwam.deploy.pipeline import Pipeline
 from openwam.deploy.tensor import TensorPipeline
 from openwam.errors import ConfigError, DataError, DatasetError, MissingFileError, listing
 from openwam.files import published_whole
 from openwam.sources.folder import DatasetFolder
+from openwam.text.settings import TextSettings
 
 FILE_NAME = "openwam_bundle.json"
 FORMAT_VERSION = 1
@@ -52,8 +54,7 @@ def save_bundle(dataset: Any, folder: Folder, overwrite: bool = False) -> Path:
     """
     sources, path = sources_of(dataset), Path(folder).expanduser() / FILE_NAME
     if path.exists() and not overwrite:
-        saved = {name: entry.pipeline.model_dump() for name, entry in _read(path).items()}
-        if saved == {name: source.pipeline.model_dump() for name, source in sources.items()}:
+        if _essence(_read(path)) == _essence(sources):
             return path
         raise ConfigError(
             f"{path} holds other statistics or settings, which the checkpoints beside it may "
@@ -93,6 +94,15 @@ def chosen_source(sources: dict[str, Named], name: str | None) -> Named:
     if name is None:
         return next(iter(sources.values()))
     return sources[name if name in sources else choose(name, sources, "source")]
+
+
+def _essence(sources: Mapping[str, _Entry | Source]) -> dict[str, Any]:
+    """What a checkpoint depends on. Folders may move between a run and its resumption."""
+    essence = {}
+    for name, source in sources.items():
+        text = TextSettings.among(source.config)
+        essence[name] = source.pipeline.model_dump(), text.text_label, text.context_mask
+    return essence
 
 
 def _read(path: Path) -> dict[str, _Entry]:

@@ -1,5 +1,6 @@
 """The pipeline of policies that were trained on `RobotVideoDataset`'s samples."""
 
+import inspect
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -77,7 +78,9 @@ class TensorPipeline(Pipeline):
                 "shown": mosaic.shown,
                 "override_instruction": dataset._settings.override_instruction,
                 "processor": arguments,
-                "statistics": {vector: dataset.dataset_stats.get(vector) for vector in VECTORS},
+                "statistics": {
+                    vector: dataset.normalization_stats.get(vector) for vector in VECTORS
+                },
             }
         )
 
@@ -146,5 +149,5 @@ class TensorPipeline(Pipeline):
 
 
 def _as_config(step: Any) -> dict[str, Any]:
-    public = {key: value for key, value in vars(step).items() if not key.startswith("_")}
-    return {"_target_": type(step).__name__, **plain(public)}
+    arguments = {name: getattr(step, name) for name in inspect.signature(type(step)).parameters}
+    return {"_target_": type(step).__name__, **plain(arguments)}

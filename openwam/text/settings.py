@@ -3,8 +3,9 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
@@ -35,6 +36,11 @@ class TextSettings(Settings):
     """The embeddings' dtype. By default, that of the files without a suffix; new ones are bf16."""
     context_mask: Annotated[MaskConvention | None, one_of(MaskConvention)] = None
     """True on the prompt's tokens, or on all rows. By default, as the cache's producer had it."""
+
+    @staticmethod
+    def among(config: Mapping[str, Any]) -> "TextSettings":
+        """The text keys of a reader's config."""
+        return TextSettings.parse({key: config.get(key) for key in TextSettings.model_fields})
 
     @property
     def text_folder(self) -> Path:

@@ -136,6 +136,10 @@ class PoseRotationTransform:
         check_keys(category_keys, VECTORS)
         self.category_keys = {vector: _as_list(keys) for vector, keys in category_keys.items()}
 
+    @property
+    def rotation_type(self) -> str:
+        return f"{self._source}_to_{self._target}"
+
     def forward(self, batch: Batch) -> Batch:
         return self._converted(batch, self._source, self._target)
 

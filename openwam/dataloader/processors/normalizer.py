@@ -76,7 +76,7 @@ class Normalizer:
         stats: Mapping[str, Any],
         origin: str,
     ) -> None:
-        self._scalings = {}
+        self.stats, self._scalings = stats, {}
         for (vector, key), mode in modes.items():
             width = meta.widths(vector)[key]
             if isinstance(mode, str):

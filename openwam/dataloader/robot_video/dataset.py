@@ -1,6 +1,6 @@
 """Tensor samples, from the same windows and frames as the canonical ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import chain
@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
+from openwam.arrays import as_array, same_kind
 from openwam.config import choose, load_config, plain
 from openwam.dataloader.bases.dataset import BaseDataset
 from openwam.dataloader.bases.multi_lerobot_v3_reader import check_dimension_names
@@ -119,6 +120,18 @@ class RobotVideoDataset(BaseDataset):
     def set_epoch(self, epoch: int) -> None:
         """Call before each epoch, to draw new augmentations."""
         self._epoch.set(epoch)
+
+    @property
+    def normalization_stats(self) -> Mapping[str, Any]:
+        """Those that the processor now uses, as in dataset_stats.json."""
+        return self.processor.normalizer.stats
+
+    def denormalize_action(self, action: Any) -> Any:
+        """From [..., action_dim] to the raw columns, end to end. Relative actions need the state,
+        and so `processor.postprocess`."""
+        rows = torch.atleast_2d(torch.as_tensor(action))
+        raw = torch.cat([*self.processor.postprocess({"action": rows})["action"].values()], dim=-1)
+        return same_kind(action, as_array(raw).reshape(*np.shape(action)[:-1], -1))
 
     @cached_property
     def fingerprint(self) -> str:
