@@ -283,6 +283,23 @@ def test_a_damaged_shard(settings, folder, change, message):
         TextCache(settings())
 
 
+def test_a_changed_bit_in_a_file_is_noticed(settings, folder):
+    path, context = save_foreign(folder, "a")
+    data = bytearray(path.read_bytes())
+    data[data.index(context[0].view(torch.uint8).numpy().tobytes())] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(DatasetError, match=r"is damaged.*Delete it"):
+        TextCache(settings())["a"]
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_files_without_checksums_load(settings, folder, is_zip):
+    path, context = save_foreign(folder, "a")
+    with torch.utils.serialization.config.patch("save.compute_crc32", False):
+        torch.save(torch.load(path), path, _use_new_zipfile_serialization=is_zip)
+    assert TextCache(settings())["a"].context.equal(context)
+
+
 class Command:
     def __reduce__(self):
         return os.mkdir, ("ran",)

@@ -2,8 +2,8 @@
 
 import io
 import os
-import pickle
 import re
+import zipfile
 from collections import Counter
 from itertools import islice
 from stat import S_ISREG
@@ -19,7 +19,7 @@ from openwam.text.settings import DTYPES, TextSettings
 FORMAT_VERSION = 3  # EasyWAM's.
 _FLUX_ID = "qwen3_flux2"
 _FIELDS = (("context", "mask"), ("text_hidden_states", "text_attention_mask"))
-_LOAD_ERRORS = (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, LookupError)
+_MAX_VERIFIED = 100_000  # Files that a process remembers as sound.
 
 
 class PromptFile(NamedTuple):
@@ -32,7 +32,7 @@ class PromptFiles:
     def __init__(self, settings: TextSettings) -> None:
         self._settings, self._folder = settings, settings.text_folder
         length, encoder = settings.context_len, settings.encoder_id
-        self._labels = [settings.text_label]
+        self._labels, self._verified = [settings.text_label], set[int]()
         if encoder == _FLUX_ID:
             self._labels.append(f"{_FLUX_ID}_len{length}{settings.text_suffix}")
         if not settings.text_suffix:
@@ -51,8 +51,9 @@ class PromptFiles:
 
     def read(self, key: bytes, file: PromptFile) -> Embedding:
         try:
+            self._verify(file.path)
             payload = torch.load(file.path, map_location="cpu", weights_only=True)
-        except _LOAD_ERRORS as error:
+        except Exception as error:  # A damaged pickle can raise nearly anything.
             raise self._refused(file, "is damaged, or holds more than tensors") from error
         context, mask = self._tensors(payload, file)
         settings, version = self._settings, payload.get("format_version", FORMAT_VERSION)
@@ -93,6 +94,18 @@ class PromptFiles:
         matches = (re.fullmatch(r"[0-9a-f]{64}\.(.+)\.pt", name) for name in names)
         labels = Counter(match[1] for match in matches if match)
         return [label for label, _ in labels.most_common() if label not in self._labels]
+
+    def _verify(self, path: str) -> None:
+        """`torch.save` stores a checksum of each record, but `torch.load` does not look at it."""
+        if hash(path) in self._verified:
+            return
+        if zipfile.is_zipfile(path):  # torch's older format is not.
+            with zipfile.ZipFile(path) as archive:
+                for record in archive.infolist():
+                    if record.CRC:  # Checksums can be turned off.
+                        archive.read(record)
+        if len(self._verified) < _MAX_VERIFIED:
+            self._verified.add(hash(path))
 
     def _header(self, key: bytes) -> dict[str, Any]:
         return {
