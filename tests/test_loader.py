@@ -16,7 +16,7 @@ import torch
 from recordings import code, record, shown
 from test_frame_cache import RECORD
 from test_workers import assert_same
-from torch.utils.data import Dataset, Subset
+from torch.utils.data import Dataset, StackDataset, Subset
 from videos import number_in
 
 from openwam import DatasetError, DatasetWarning
@@ -123,6 +123,14 @@ def test_set_epoch_keeps_a_loaded_position_and_a_new_pass_is_a_new_epoch():
     assert flat(loader) == first
 
 
+def test_an_iterator_that_is_never_used_loses_nothing():
+    loader, resumed = (build_dataloader(range(20), 5) for _ in range(2))
+    head = next(iter(loader))
+    resumed.load_state_dict(loader.state_dict())
+    iter(resumed)
+    assert sorted(head + flat(resumed)) == list(range(20)) and resumed.epoch == 1
+
+
 @pytest.mark.parametrize("shuffle", ["True", "block"])
 def test_a_state_of_version_1_resumes_as_it_did(tmp_path, shuffle):
     saved = json.loads((Path(__file__).parent / "data/loader-state-v1.json").read_text())[shuffle]
@@ -159,6 +167,7 @@ def test_foreign_state_is_refused(recording, tmp_path):
         (state | {"version": 2}, "upgrade"),
         (state | {"position": 40}, "damaged"),
         (state | {"shuffle": "block", "position": 3}, "damaged"),
+        ({key: state[key] for key in state.keys() - {"position"}}, "lacks position"),
         (None, "not a loader state"),
     ]
     for foreign, message in cases:
@@ -297,6 +306,22 @@ def test_too_many_failures_end_the_run(tmp_path, frames):
     loader = build_dataloader(dataset, 2, on_error="skip", max_skipped=3)
     with pytest.warns(DatasetWarning), pytest.raises(DatasetError, match="max_skipped=3"):
         list(loader)
+
+
+def test_an_epoch_that_is_repeated_has_its_whole_allowance_again(tmp_path):
+    dataset = record(tmp_path, frames={2: 5}).build()
+    loader = build_dataloader(dataset, 4, on_error="skip", max_skipped=12)
+    with pytest.warns(DatasetWarning):
+        for _ in range(3):
+            loader.set_epoch(0)
+            assert len(flat(loader)) == 39
+    assert len(loader.skipped) > 12
+
+
+def test_samples_that_hold_two_clips_keep_both(recording):
+    first, second = (Subset(recording.build(), [index]) for index in (0, 15))
+    (batch,) = build_dataloader(StackDataset(a=first, b=second), output="uint8")
+    assert [shown(batch[key][0])[0] for key in "ab"] == [code(0, 0), code(1, 3)]
 
 
 def test_a_dead_worker_is_an_error_and_the_next_pass_goes_on(tmp_path):

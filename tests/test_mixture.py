@@ -6,9 +6,11 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from encoders import LENGTH, save_foreign
 from recordings import code, record, shown
 from test_frame_cache import RECORD, memory_files, used_bytes
 from test_loader import flat
+from test_robot_video import config, meta, rig
 from test_workers import assert_same
 
 from openwam import DatasetError, DatasetWarning
@@ -141,3 +143,55 @@ def test_one_budget_goes_first_to_the_source_that_is_read_most(pair, drawn):
 def test_a_bad_mixture_says_what_to_do(pair, settings, message):
     with pytest.raises(DatasetError, match=message):
         mix(pair, **settings)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ({}, {"producer": "fastwam"}, "context_mask=all.*context_mask=tokens"),
+        ({}, {"dtype": torch.float32}, "bfloat16.*float32"),
+        ({"text_encoder": "hub:a"}, {"text_encoder": "hub:b"}, "hub:a.*hub:b"),
+    ],
+)
+def test_sources_must_agree_on_their_text_embeddings(pair, tmp_path, first, second, message):
+    keys = {}
+    for name, saved in {"big": first, "small": second}.items():
+        for task in ("task 0", "task 1"):
+            save_foreign(tmp_path / f"text-{name}", task, **saved)
+        keys[name] = {"text_embedding_cache_dir": tmp_path / f"text-{name}"}
+    with pytest.raises(DatasetError, match=message):
+        mix(pair, context_len=LENGTH, **keys)
+    big, small = (
+        m.build(context_len=LENGTH, **k) for m, k in zip(pair, keys.values(), strict=True)
+    )
+    with pytest.raises(DatasetError, match=message):
+        build_dataloader(big + small)
+    if "producer" in second:
+        mixture = mix(pair, context_len=LENGTH, context_mask="all", **keys)
+        assert all(sample["context_mask"].all() for sample in mixture)
+
+
+def test_tensor_sources(tmp_path):
+    made = {"narrow": rig(tmp_path / "narrow"), "wide": rig(tmp_path / "wide", widths=(4, 4))}
+    sources = {
+        "narrow": config(made["narrow"]),
+        "wide": config(made["wide"], shape_meta=meta(width=4)),
+    }
+    settings = {"type": "mixture", "datasets": sources, "action_dim_override": None}
+    mixture = build_dataset(settings)
+    for sample in mixture:
+        name = sample["_dataset_name"]
+        recorded = made[name].actions[sample["episode_index"]][sample["start_frame"]]
+        restored = mixture.denormalize_action(sample["action"], name)
+        np.testing.assert_allclose(restored[0], recorded, atol=1e-5)
+        assert mixture.denormalize_action(sample["action"][0], name).equal(restored[0])
+    least = mixture.normalization_stats["wide"]["action"]["default"]["global_min"]
+    np.testing.assert_allclose(least, np.concatenate([*made["wide"].actions.values()]).min(axis=0))
+
+    for other, message in [
+        (config(made["narrow"], num_frames=17), "agree on `num_frames`"),
+        (config(made["narrow"], video_size=[16, 24]), "agree on `video_size`"),
+        (made["narrow"].config(target_camera="observation.images.top"), "cannot be mixed"),
+    ]:
+        with pytest.raises(DatasetError, match=message):
+            build_dataset(settings | {"datasets": sources | {"wide": other}})

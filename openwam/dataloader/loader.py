@@ -23,7 +23,7 @@ from openwam.dataloader.progress import Progress, Shuffle
 from openwam.dataloader.rings import Rings
 from openwam.dataloader.slots import Lender
 from openwam.dataloader.splits import TRAIN
-from openwam.dataloader.tree import fingerprint, frame_caches, walk
+from openwam.dataloader.tree import check_contexts, fingerprint, frame_caches, walk
 from openwam.dataloader.visit import Tally
 from openwam.errors import ConfigError, DataError, warn
 
@@ -144,6 +144,7 @@ class Loader:
     ) -> None:
         self.dataset, self.batch_size, self._options = dataset, options.batch_size, options
         self.skipped: list[Skip] = []
+        check_contexts(dataset)
         is_held_out = any(getattr(part, "split", TRAIN) != TRAIN for part in walk(dataset))
         self._sharing = sharing = Sharing(
             options.batch_size,
@@ -177,6 +178,7 @@ class Loader:
         self._tasks = _Tasks(sharing, options.rank)
         self._workers = self._new_workers()
         self._meter = _Meter()
+        self._skips_this_epoch = 0
         self._pass: object | None = None  # Stands for the pass that has begun and not finished.
 
     @property
@@ -192,7 +194,7 @@ class Loader:
         if operator.index(epoch) < 0:
             raise ConfigError(f"The epoch is {epoch}; epochs count from 0.")
         if self._pass or epoch != self.epoch:
-            self._progress, self._pass = self._progress.at_start_of(int(epoch)), None
+            self._move_to(self._progress.at_start_of(int(epoch)))
 
     def state_dict(self) -> dict[str, Any]:
         """Just past the last batch handed out. It is plain JSON, and the same on every rank."""
@@ -200,7 +202,7 @@ class Loader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on from `state`, whatever its batch size, workers and ranks."""
-        self._progress, self._pass = self._progress.resumed(state), None
+        self._move_to(self._progress.resumed(state))
 
     def stats(self) -> dict[str, float]:
         """Of this rank's current or last pass. The hit rate counts frames."""
@@ -212,6 +214,13 @@ class Loader:
         }
 
     def __iter__(self) -> Iterator[Any]:
+        """A pass begins with its first batch, so an iterator that is never used costs no epoch."""
+        yield from self._batches(self._begin_pass())
+
+    def _move_to(self, progress: Progress) -> None:
+        self._progress, self._pass, self._skips_this_epoch = progress, None, 0
+
+    def _begin_pass(self) -> object:
         if self._pass:
             self.set_epoch(self.epoch + 1)
         if self._rings and self._options.shuffle == "block":
@@ -220,7 +229,7 @@ class Loader:
         if hasattr(self.dataset, "set_epoch"):
             self.dataset.set_epoch(self.epoch)
         self._tasks.start, self._pass, self._meter = self._progress, object(), _Meter()
-        return self._batches(self._pass)
+        return self._pass
 
     def _batches(self, this_pass: object) -> Iterator[Any]:
         results, meter, asked = None, self._meter, time.perf_counter()
@@ -254,7 +263,8 @@ class Loader:
             self.skipped.append(skip)
             warn(f"Sample {skip.index} is skipped for {skip.replacement}: {skip.error}")
         limit = self._options.max_skipped
-        if receipt.skips and sum(skip.epoch == self.epoch for skip in self.skipped) > limit:
+        self._skips_this_epoch += len(receipt.skips)
+        if receipt.skips and self._skips_this_epoch > limit:
             raise DataError(
                 f"More than max_skipped={limit} samples have failed in epoch {self.epoch}; "
                 f"`loader.skipped` lists them. The last: {receipt.skips[-1].error}"

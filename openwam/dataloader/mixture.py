@@ -16,14 +16,16 @@ from openwam.dataloader.cache_budget import share_memory
 from openwam.dataloader.mixture_config import GEOMETRY, MixtureSettings, mixture_arguments
 from openwam.dataloader.order import MAX_RUN, Permutation, Tape, hashed
 from openwam.dataloader.readers import register_dataset
+from openwam.dataloader.robot_video import RobotVideoDataset
 from openwam.dataloader.splits import TRAIN
-from openwam.dataloader.tree import frame_caches, walk
+from openwam.dataloader.tree import check_contexts, frame_caches, tensor_datasets, walk
 from openwam.dataloader.visit import current_visit, visiting
 from openwam.dataloader.windows import locate
 from openwam.errors import ConfigError, EmptySplitError
 from openwam.stats.store import digest
 
 _WIDTH_NAMES = {"action": "action_dim", "proprio": "state_dim"}
+_TENSOR_GEOMETRY = ("num_frames", "action_video_freq_ratio", "video_size")
 
 
 @register_dataset("mixture")
@@ -71,6 +73,7 @@ class MixtureDataset(BaseDataset):
             self._counts = [max(1, round(sum(lengths) * weight)) for weight in self.weights]
         self._bounds = np.append(0, np.cumsum(self._counts))
         self._check_geometry()
+        check_contexts(self)
         self._choose_widths(action_dim_override, strict_action_dim)
         visits = {
             cache: count / len(dataset)
@@ -139,12 +142,12 @@ class MixtureDataset(BaseDataset):
         return dataset.denormalize_action(action[..., : _width(dataset, "action")])
 
     def _check_geometry(self) -> None:
-        for key in GEOMETRY:
+        for key in _TENSOR_GEOMETRY if tensor_datasets(self) else GEOMETRY:
             found = {
                 getattr(part._settings, key): name
                 for name, dataset in zip(self.names, self.datasets, strict=True)
                 for part in walk(dataset)
-                if isinstance(part, WindowDataset)
+                if isinstance(part, WindowDataset | RobotVideoDataset)
             }
             if len(found) > 1:
                 values = ", ".join(f"{value} in {name!r}" for value, name in found.items())

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from openwam.config import Settings
 from openwam.dataloader.order import MAX_RUN, BlockOrder, Permutation, hashed
-from openwam.errors import ConfigError
+from openwam.errors import ConfigError, listing
 
 Shuffle = bool | Literal["block"]
 MAX_LANES = 2**20
@@ -42,6 +42,8 @@ class Progress(Settings):
                 f"This is not a loader state of version {self.version}: {state!r:.80}. Pass what "
                 "`loader.state_dict()` returned, and upgrade openwam if that was a later release."
             )
+        if absent := [name for name in Progress.model_fields if state.get(name) is None]:
+            raise ConfigError(f"The loader state is damaged. It lacks {listing(absent)}.")
         try:
             saved = Progress.parse(state)
         except ConfigError as error:

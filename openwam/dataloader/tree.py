@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from torch.utils.data import Dataset, Subset
+from torch.utils.data import ConcatDataset, Dataset, Subset
 
 from openwam.dataloader.bases.window_dataset import WindowDataset
 from openwam.dataloader.frame_cache import FrameCache
 from openwam.dataloader.robot_video import RobotVideoDataset
 from openwam.errors import ConfigError
 from openwam.stats.store import digest
+from openwam.text.cache import check_alike
 
 
 def walk(dataset: Any) -> Iterator[Any]:
@@ -48,6 +49,15 @@ def fingerprint(dataset: Any) -> str:
 
 
 def passes_video_through(dataset: Any) -> bool:
-    """Whether no code of the user's stands between the readers and the loader."""
-    modules = (getattr(type(part).__getitem__, "__module__", "") for part in walk(dataset))
-    return all(module.startswith(("openwam.", "torch.")) for module in modules)
+    """Whether each sample is one reader's, with no code of the user's in between."""
+    getters = {type(part).__getitem__ for part in walk(dataset)}
+    getters -= {Subset.__getitem__, ConcatDataset.__getitem__}
+    return all(getattr(getter, "__module__", "").startswith("openwam.") for getter in getters)
+
+
+def check_contexts(dataset: Any) -> None:
+    """Each reader has checked its own text embeddings, but not against those of the others."""
+    readers = (
+        part for part in walk(dataset) if isinstance(part, WindowDataset | RobotVideoDataset)
+    )
+    check_alike([reader._text for reader in readers if reader._text])

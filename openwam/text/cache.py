@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import compress
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from openwam.errors import ConfigError, DataError, MissingFileError, listing
 from openwam.text.embedding import Embedding, Traits, encoder_identity, encoders_differ
 from openwam.text.prompt_files import PromptFile, PromptFiles
 from openwam.text.prompts import key_at, prompt_key, prompt_keys
-from openwam.text.settings import DTYPES, SUFFIXES, TextSettings
+from openwam.text.settings import DTYPES, SUFFIXES, MaskConvention, TextSettings
 from openwam.text.shards import open_shards
 
 _OPENED_FILES = 256
@@ -41,9 +41,11 @@ class TextCache:
         found = self.get(prompt_key(prompt))
         if found is None:
             raise self._missing([prompt], 1)
-        convention = self.settings.context_mask
-        attends_padding = convention == "all" if convention else found.traits.attends_padding
-        return Context(found.padded(), torch.from_numpy(found.mask | attends_padding))
+        mask = found.mask | (self.mask_convention(found.traits) == "all")
+        return Context(found.padded(), torch.from_numpy(mask))
+
+    def mask_convention(self, traits: Traits) -> MaskConvention:
+        return self.settings.context_mask or ("all" if traits.attends_padding else "tokens")
 
     def get(self, key: bytes) -> Embedding | None:
         if found := self.shards.get(key):
@@ -134,6 +136,24 @@ def open_text_cache(
     cache = TextCache(settings)
     cache.require(list(dict.fromkeys(prompts())))
     return cache
+
+
+def check_alike(caches: Iterable[TextCache]) -> None:
+    """Refuse caches whose contexts one model cannot take side by side."""
+    known = [(cache, cache.traits) for cache in caches if cache.traits]
+    encoders = {traits.encoder for _, traits in known}
+    kinds = {
+        f"text_encoder_id={cache.settings.encoder_id} context_len={cache.settings.context_len} "
+        f"context_mask={cache.mask_convention(traits)}, {traits.width} wide in {traits.dtype}"
+        for cache, traits in known
+    }
+    if any(encoders_differ(*pair) for pair in combinations(encoders, 2)):
+        kinds = encoders - {""}
+    if len(kinds) > 1:
+        raise ConfigError(
+            f"The sources' text embeddings differ: {'; '.join(sorted(kinds))}. Give all sources "
+            "the same text keys, `context_mask` included."
+        )
 
 
 def _as_settings(labels: Iterable[str]) -> Iterator[str]:
