@@ -449,6 +449,8 @@ def test_a_table_that_is_out_of_step(made, table, rows, message):
         ({"processor": {"num_obs_steps": 33}}, "Make them equal"),
         ({"processor": {"stack_image": False}}, "Did you mean 'stack_images'"),
         ({"processor": {"shape_meta": meta(2)}}, "Give both the same"),
+        ({"processor": {"action_state_transforms": RelativeJointTransform("default")}}, "a list"),
+        ({"processor": {"action_state_transforms": [RelativeJointTransform(None)]}}, "keys are"),
         ({"processor": object()}, "Use openwam.dataloader.WAMProcessor"),
         ({"pretrained_norm_stats": "absent.json"}, "openwam stats"),
         ({"num_frames": 33, "skip_padding_as_possible": True}, "shorter than a window"),

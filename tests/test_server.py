@@ -247,6 +247,7 @@ def test_32_clients_that_drop_and_reset_get_only_their_own_actions(bundle, mode)
     [
         (RuntimeError("out of memory"), "RuntimeError: out of memory"),
         (SystemExit(1), "SystemExit"),
+        (OSError("no file caf\udce9"), "no file caf"),
         (np.full((8, 3), np.nan), "NaN"),
         (np.zeros((8, 4)), "[steps, 3]"),
         (np.zeros((0, 3)), "[0, 3]"),

@@ -103,7 +103,9 @@ class Session:
 
 def _error_reply(error: Exception) -> messages.Error:
     if isinstance(error, messages.MessageError):
-        return messages.Error(code=error.code, message=str(error))
+        # A policy's error may quote a file name that is not UTF-8.
+        text = str(error).encode(errors="backslashreplace").decode()
+        return messages.Error(code=error.code, message=text)
     if not isinstance(error, CancelledError):  # The connection is closing.
         _log.error("A message could not be answered.", exc_info=error)
     return messages.Error(code=wire.ERR_INTERNAL, message=f"{error!r:.1000}")

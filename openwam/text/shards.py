@@ -74,7 +74,8 @@ class Shard:
 
         dtype = {code: name for name, code in _CODES.items()}[header["rows"]["dtype"]]
         (rows, width), (count, _) = header["rows"]["shape"], header["keys"]["shape"]
-        self.traits = Traits(dtype, width, notes["encoder"], notes["attends_padding"] == "true")
+        encoder, attends_padding = str(notes["encoder"]), notes["attends_padding"] == "true"
+        self.traits = Traits(dtype, width, encoder, attends_padding)
         self.keys = tensor("keys", KEY, count)
         self._rows = tensor("rows", self.traits.row, rows)
         self._masks = tensor("masks", bool, count, self._settings.context_len)

@@ -3,7 +3,7 @@
 Each returns a new batch. Any object with such `forward` and `backward` methods serves as well.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,8 @@ def _join_pose(like: Any, rotation: str, *parts: np.ndarray) -> Any:
 
 
 def _as_list(keys: Sequence[str]) -> list[str]:
-    return [keys] if isinstance(keys, str) else list(keys)
+    is_several = isinstance(keys, Iterable) and not isinstance(keys, str)
+    return list(map(str, keys if is_several else [keys]))  # YAML reads the key `0` as a number.
 
 
 def _part(batch: Batch, vector: str, key: str) -> Any:

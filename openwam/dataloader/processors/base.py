@@ -62,9 +62,9 @@ class BaseProcessor:
             True: self._camera_transforms(train_transforms),
             False: self._camera_transforms(val_transforms),
         }
-        self.action_state_transforms = [
-            from_target(step, ACTION_TRANSFORMS) for step in action_state_transforms or ()
-        ]
+        if not isinstance(steps := plain(action_state_transforms) or [], list):
+            raise ConfigError(f"`action_state_transforms` must be a list, not {steps!r:.80}.")
+        self.action_state_transforms = [from_target(step, ACTION_TRANSFORMS) for step in steps]
         for step in self.action_state_transforms:
             if not (hasattr(step, "forward") and hasattr(step, "backward")):
                 raise ConfigError(f"The transform {step!r:.80} needs `forward` and `backward`.")
