@@ -189,7 +189,7 @@ def test_tensor_sources(tmp_path):
     np.testing.assert_allclose(least, np.concatenate([*made["wide"].actions.values()]).min(axis=0))
 
     for other, message in [
-        (config(made["narrow"], num_frames=17), "agree on `num_frames`"),
+        (config(rig(tmp_path / "long"), num_frames=17), "agree on `num_frames`"),
         (config(made["narrow"], video_size=[16, 24]), "agree on `video_size`"),
         (made["narrow"].config(target_camera="observation.images.top"), "cannot be mixed"),
     ]:
