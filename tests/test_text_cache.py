@@ -283,6 +283,17 @@ def test_a_damaged_shard(settings, folder, change, message):
         TextCache(settings())
 
 
+def test_a_changed_bit_in_a_shard_is_noticed(settings, folder):
+    _, context = save_foreign(folder, "a")
+    precompute(["a"], settings(), packed=True)
+    (path,) = folder.glob("packed/*")
+    data = bytearray(path.read_bytes())
+    data[data.index(context[0].view(torch.uint8).numpy().tobytes())] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(DatasetError, match=r"checksum.*Delete it"):
+        TextCache(settings())["a"]
+
+
 def test_a_changed_bit_in_a_file_is_noticed(settings, folder):
     path, context = save_foreign(folder, "a")
     data = bytearray(path.read_bytes())

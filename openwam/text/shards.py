@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 from weakref import WeakValueDictionary
 
 import numpy as np
+from xxhash import xxh3_64
 
 from openwam.errors import DataError
 from openwam.files import published_whole, unreadable
@@ -35,6 +36,12 @@ _NAME = re.compile(r"(.+)\.(\d{6})-[0-9a-f]{12}\.safetensors")
 Entry = tuple[bytes, Embedding]
 
 
+def _checksum(key: bytes, embedding: Embedding) -> bytes:
+    checksum = xxh3_64(key + embedding.mask.tobytes())
+    checksum.update(embedding.rows.view(np.uint8).data)
+    return checksum.digest()
+
+
 class Shard:
     """One file. It never changes, so a copy in another process just maps it again."""
 
@@ -45,15 +52,22 @@ class Shard:
         except DataError:
             raise
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
-            problem = unreadable(path, f"is not a whole shard of text embeddings ({error}).")
-            raise DataError(f"{problem} Delete it, and run {settings.text_command()}.") from error
+            raise self._damaged(error) from error
 
     def __reduce__(self) -> tuple:
         return Shard, (self.path, self._settings)
 
     def __getitem__(self, at: int) -> Embedding:
         rows = self._rows[self._bounds[at] : self._bounds[at + 1]]
-        return Embedding(rows, self._masks[at], self.traits)
+        found = Embedding(rows, self._masks[at], self.traits)
+        stored = self._checksums
+        if stored is not None and stored[at].tobytes() != _checksum(key_at(self.keys, at), found):
+            raise self._damaged(f"embedding {at} does not match its checksum")
+        return found
+
+    def _damaged(self, cause: object) -> DataError:
+        problem = unreadable(self.path, f"is not a whole shard of text embeddings ({cause}).")
+        return DataError(f"{problem} Delete it, and run {self._settings.text_command()}.")
 
     def _map(self) -> None:
         memory = np.asarray(np.memmap(self.path, mode="r"))
@@ -79,6 +93,7 @@ class Shard:
         self.keys = tensor("keys", KEY, count)
         self._rows = tensor("rows", self.traits.row, rows)
         self._masks = tensor("masks", bool, count, self._settings.context_len)
+        self._checksums = tensor("checksums", "u1", count, 8) if "checksums" in header else None
         self._bounds = np.append(0, np.cumsum(np.count_nonzero(self._masks, axis=1)))
         if self._bounds[-1] != rows:
             raise ValueError(f"its masks count {self._bounds[-1]} tokens, but it has {rows}")
@@ -131,23 +146,25 @@ class Shards:
                 shard.path.unlink(missing_ok=True)
 
     def _fill(self, file: BinaryIO, traits: Traits, entries: Iterator[Entry]) -> None:
-        keys, masks, rows = [], [], 0
+        keys, masks, checksums, rows = [], [], [], 0
         deadline = time.monotonic() + MAX_SHARD_SECONDS
         file.seek(_HEADER_BYTES)
         for key, embedding in entries:
             file.write(embedding.rows.data)
             keys.append(key)
             masks.append(embedding.mask.tobytes())
+            checksums.append(_checksum(key, embedding))
             rows += len(embedding.rows)
             if file.tell() >= MAX_SHARD_BYTES or time.monotonic() > deadline:
                 break
         ends = [0, file.tell() - _HEADER_BYTES]
-        ends += [ends[-1] + file.write(b"".join(keys))]
-        ends += [ends[-1] + file.write(b"".join(masks))]
+        for table in (keys, masks, checksums):
+            ends.append(ends[-1] + file.write(b"".join(table)))
         tensors = {
             "rows": (_CODES[traits.dtype], [rows, traits.width]),
             "keys": ("U8", [len(keys), KEY.itemsize]),
             "masks": ("BOOL", [len(keys), self._settings.context_len]),
+            "checksums": ("U8", [len(keys), 8]),
         }
         header: dict[str, Any] = {
             name: {"dtype": code, "shape": shape, "data_offsets": ends[at : at + 2]}
