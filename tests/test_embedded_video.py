@@ -93,6 +93,29 @@ def test_parameter_sets_that_change_midway_and_are_stated_once(tmp_path):
     assert_each_frame_alone_is(expected, data)
 
 
+def with_output_flags(data, flag):
+    """The headers of a stream whose slices say whether to show them (H.265 7.3.2.3.1, 7.3.6.1)."""
+    units = []
+    for unit in annexb.split(data):
+        bits, kind = "".join(f"{byte:08b}" for byte in unit[2:]), unit[0] >> 1
+        if kind == 34:  # After two numbers that are zero, and one flag.
+            bits = f"{bits[:3]}1{bits[4:]}"
+        elif kind < 32:  # After the first flags, the set's number and the slice's type.
+            start = 2 + (kind >= 16)
+            end = start + 2 * bits[start:].index("1") + 1
+            bits = f"{bits[:end]}{flag}{bits[end:-2]}1"
+        units.append(unit[:2] + int(bits, 2).to_bytes(len(unit) - 2))
+    return b"".join(annexb.START_CODE + unit for unit in units)
+
+
+def test_slices_with_an_output_flag_keep_their_order(streams):
+    data = streams["open-gop", "hevc"]
+    expected = opened(data).index.packet_of_frame.tolist()
+    assert opened(with_output_flags(data, 1)).index.packet_of_frame.tolist() == expected
+    with pytest.raises(DatasetError, match="not to be shown"):
+        opened(with_output_flags(data, 0))
+
+
 def test_matroska_times_in_decoding_order_do_not_reorder_the_pictures(streams):
     output = io.BytesIO()
     with (

@@ -16,6 +16,7 @@ from recordings import code, shown
 from releases import PREFIX, TILES
 from scipy.ndimage import gaussian_filter
 from videos import psnr
+from xxhash import xxh3_64_hexdigest
 
 from openwam import DatasetError, DatasetWarning
 from openwam.dataloader import build_dataloader
@@ -114,18 +115,21 @@ def test_an_indexed_folder_reopens_without_reading_each_file(made, monkeypatch):
     assert {Path(path).name for path in opened} == {"episode0.hdf5"}
 
 
-def test_an_index_of_version_1_is_used(made, user_cache, monkeypatch):
+def test_an_index_of_version_2_is_used_unless_damaged(made, user_cache):
     made.build(normalize_mode=None)
-    (path,) = user_cache.glob("hdf5-index-v1/*.json")
+    (path,) = user_cache.glob("hdf5-index-v2/*.note")
     index = {}
     for episode, steps in enumerate((12, 3, 7)):
         status = os.stat(episode_file(made, episode))
         stamps = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         index[f"data/episode{episode}.hdf5"] = [*stamps, steps]
-    path.write_text(json.dumps(index))
+    text = json.dumps(index)
+    note = f"{xxh3_64_hexdigest(text.encode())}\n{text}"
+    path.write_text(note)
     assert len(made.build(normalize_mode=None)) == 11 + 2 + 6
-    path.write_text("{")
-    assert len(made.build(normalize_mode=None)) == 11 + 19 + 6
+    for damaged in ("{", "[]", note.replace(" 3]", " 0]")):
+        path.write_text(damaged)
+        assert len(made.build(normalize_mode=None)) == 11 + 19 + 6
 
 
 def test_episodes_go_by_number_and_splits_do_not_overlap(tmp_path):
@@ -175,6 +179,22 @@ def test_robodojos_hub_folders(tmp_path):
         np.testing.assert_allclose(sample["proprio"][0], made.states[0][0], atol=1e-6)
     with pytest.warns(DatasetWarning, match="seem to be in each arm's base frame"):
         real.build(variant="sim")
+
+
+def test_a_nan_does_not_change_the_frame_of_robodojos_other_episodes(tmp_path):
+    made = robodojo(tmp_path, lengths=[3, 3])
+
+    def spoil(steps):
+        with h5py.File(min(tmp_path.rglob("*.hdf5")), "r+") as file:
+            for side in ("left", "right"):
+                file[f"state/{side}_ee_poses"][steps] = np.nan
+
+    spoil(1)
+    sample = made.build(normalize_mode=None)[2]
+    np.testing.assert_allclose(sample["proprio"][0], made.states[1][0], atol=1e-6)
+    spoil(...)
+    with pytest.raises(DatasetError, match=r"0000000\.hdf5.*NaN"):
+        made.build(normalize_mode=None)
 
 
 def test_joints(made):

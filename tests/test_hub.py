@@ -5,6 +5,7 @@ import shutil
 import socket
 import tarfile
 import threading
+import zipfile
 
 import hdf5_releases
 import numpy as np
@@ -187,3 +188,21 @@ def test_an_archive_stays_in_its_folder(hub, recording, tmp_path, name, kind):
     with pytest.raises(DatasetError, match=r"meta\.tar cannot be unpacked"):
         recording.build(dataset_dir=hub.publish("lab/arm", tmp_path / "repo"))
     assert not list(tmp_path.rglob("outside"))
+
+
+def test_a_damaged_list_of_files_is_fetched_again(hub, made, tmp_path):
+    url = hub.publish("lab/arm", made.root)
+    second_episode(made, url)
+    (note,) = (tmp_path / "hub").rglob("files.note")
+    note.write_bytes(b"")
+    made.assert_frames(second_episode(made, url), [1])
+
+
+def test_an_archive_that_cannot_be_unpacked_is_named_and_not_kept(hub, recording, tmp_path):
+    (tmp_path / "repo").mkdir()
+    with zipfile.ZipFile(tmp_path / "repo/meta.zip", "w") as archive:
+        for name in ("info.json", "info.json/inside"):
+            archive.writestr(name, "{}")
+    with pytest.raises(DatasetError, match=r"meta\.zip cannot be unpacked"):
+        recording.build(dataset_dir=hub.publish("lab/arm", tmp_path / "repo"))
+    assert not list((tmp_path / "hub").rglob("*.zip"))

@@ -47,4 +47,4 @@ def variant_of(arms: ArrayLike) -> Variant:
     """Which frame recorded poses [n, 16] are in: a hand stays near its own base."""
     xyz = two_arms.apart(arms)[..., :3]
     from_sim_bases, from_origin = (np.linalg.norm(xyz - base, axis=-1) for base in (_SIM_BASES, 0))
-    return "sim" if from_sim_bases.mean() < from_origin.mean() else "real"
+    return "sim" if np.nansum(from_sim_bases - from_origin) < 0 else "real"

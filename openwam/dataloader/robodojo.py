@@ -64,7 +64,10 @@ class RoboDojoDataset(TwoArmHdf5Reader):
     @cached_property
     def variant(self) -> robodojo.Variant:
         stated = self._settings.stated_variant
-        found = robodojo.variant_of(self._arms(self._source.head))
+        arms = self._arms(self._source.head)
+        if not np.isfinite(arms).all(axis=1).any():
+            raise self._source.unusable(self._reference, "its first poses are all NaN or infinite.")
+        found = robodojo.variant_of(arms)
         if stated not in (None, found):
             warn(
                 f"{self._name} is read as `variant: {stated}`, with poses in {_FRAMES[stated]}, "

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
@@ -14,6 +15,7 @@ from openwam.sources.hub import local_folder, repository_holding
 
 MAX_JSON_BYTES = 2**30
 EXCLUSIONS_FILE = "meta/excluded_episodes.json"
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 Stamp = tuple[int, int]  # Size and modification time.
 
@@ -80,6 +82,8 @@ class DatasetFolder:
             entries = set(os.listdir(self.path(str(name))))
         except (FileNotFoundError, NotADirectoryError):
             entries = set()
+        except OSError as error:
+            raise DataError(f"{error.filename} cannot be listed: {error.strerror}.") from error
         if self.repository:
             entries |= self.repository.children(self._in_repository(name))
         return sorted(entry for entry in entries if not entry.startswith("."))
@@ -129,7 +133,14 @@ class DatasetFolder:
 
     def _parse(self, name: str, text: str, first_line: int = 1) -> Any:
         try:
-            return json.loads(text)
+            value = json.loads(text)
+            if _SURROGATE_ESCAPE.search(text):  # JSON allows half a pair; paths and Arrow do not.
+                json.dumps(value, ensure_ascii=False).encode()
+            return value
+        except UnicodeEncodeError as error:
+            half = ascii(error.object[error.start]).strip("'")
+            line = first_line + text.lower().partition(half)[0].count("\n")
+            problem = f"line {line}: {half} is half of a character"
         except json.JSONDecodeError as error:
             problem = f"line {first_line + error.lineno - 1}, column {error.colno}: {error.msg}"
         except (RecursionError, ValueError):

@@ -40,7 +40,11 @@ class ParquetFile:
         self.group_starts = footer.group_starts
         self.num_rows = int(footer.group_starts[-1])
         self._reader = pq.ParquetFile(
-            source, metadata=footer.metadata, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False
+            source,
+            metadata=footer.metadata,
+            buffer_size=_READ_BUFFER_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
         )
         self.schema: pa.Schema = self._reader.schema_arrow
 

@@ -48,16 +48,20 @@ def find_or_create(
     default, beside = (Path(folder.path(f"meta/{name}")) for name in (file_name, own_name))
     cached = user_cache() / "stats" / digest(str(folder.root))[:16] / own_name
 
+    def signed(document: Document) -> Document:
+        return document | {PROVENANCE: {**provenance, "checksum": _checksum(document)}}
+
     def find() -> tuple[Path, Document] | None:
         for path in filter(Path.is_file, (default, beside, cached)):
             with suppress(DatasetError):
-                if (document := read_document(path)).get(PROVENANCE) == provenance:
+                document = read_document(path)
+                if document.get(PROVENANCE) in (provenance, signed(document)[PROVENANCE]):
                     return path, document
         return None
 
     def create() -> tuple[Path, Document]:
         if rehearsed_exclusions.get() is not None:
-            return beside if default.exists() else default, compute() | {PROVENANCE: provenance}
+            return beside if default.exists() else default, signed(compute())
         if _is_writable(default.parent if default.parent.exists() else folder.root):
             places, lock = [default, beside], Path(folder.path(f"meta/.{stem}.lock"))
         else:
@@ -67,7 +71,7 @@ def find_or_create(
             with FileLock(lock):
                 if found := find():
                     return found
-                document = compute() | {PROVENANCE: provenance}
+                document = signed(compute())
                 path = next((place for place in places if not os.path.lexists(place)), cached)
                 write_document(path, document)
                 return path, document
@@ -82,11 +86,16 @@ def find_or_create(
     path, document = find() or create()
     if path != default and default.exists():
         warn(
-            f"{default} was not computed for this config and these files, so it is neither used "
-            f"nor changed. The statistics to keep with a checkpoint are in {path}. To use another "
-            f"file, name it in `{path_key}`."
+            f"{default} was not computed for this config and these files, or has been altered, so "
+            f"it is neither used nor changed. The statistics to keep with a checkpoint are in "
+            f"{path}. To use another file, name it in `{path_key}`."
         )
     return path, document
+
+
+def _checksum(document: Document) -> str:
+    values = [item for item in document.items() if item[0] != PROVENANCE]
+    return digest(json.dumps(values, default=lambda v: v.tolist() if hasattr(v, "tolist") else ""))
 
 
 def _is_writable(folder: Path) -> bool:

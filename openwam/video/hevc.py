@@ -6,6 +6,7 @@ A raw stream has no times, and a container's may be made up. Picture order count
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,6 +53,12 @@ class _SequenceSet:
     layer_flags: int  # The byte after that.
 
 
+class _PictureSet(NamedTuple):
+    sequence_set: int
+    has_output_flag: bool
+    extra_bits: int  # In each slice header.
+
+
 def _sequence_set(unit: bytes) -> _SequenceSet:
     bits = _Bits(unit)
     _, upper_layers, is_nested = bits.take(4), bits.take(3), bits.take(1)
@@ -94,7 +101,7 @@ class PictureOrder:
 
     def __init__(self, parameter_sets: Iterable[bytes] = ()) -> None:
         self._sequence_sets: dict[int, _SequenceSet] = {}
-        self._picture_sets: dict[int, tuple[int, int]] = {}  # Its SPS, and extra slice header bits.
+        self._picture_sets: dict[int, _PictureSet] = {}
         self._units: dict[tuple[int, int], bytes] = {}  # Parameter sets, by type and number.
         self._first_units: dict[tuple[int, int], bytes] = {}
         self._pictures: list[tuple[int, int, bool, bool]] = []
@@ -156,7 +163,7 @@ class PictureOrder:
             number, self._sequence_sets[parsed.number] = parsed.number, parsed
         else:
             number, sequence_set, _ = bits.golomb(), bits.golomb(), bits.take(1)
-            self._picture_sets[number] = sequence_set, bits.take(1) + bits.take(3)
+            self._picture_sets[number] = _PictureSet(sequence_set, bool(bits.take(1)), bits.take(3))
         if number > 63:
             raise ValueError("an H.265 parameter set is out of range")
         key = kind(unit), number
@@ -171,11 +178,14 @@ class PictureOrder:
         is_keyframe = picture in _RANDOM_ACCESS
         bits.take(1 + is_keyframe)
         try:
-            number, extra_bits = self._picture_sets[bits.golomb()]
+            number, has_output_flag, extra_bits = self._picture_sets[bits.golomb()]
             parameters = self._sequence_sets[number]
         except KeyError:
             raise ValueError("a picture comes before its H.265 parameter sets") from None
-        bits.take(extra_bits), bits.golomb(), bits.take(2 * parameters.has_plane_ids)
+        bits.take(extra_bits), bits.golomb()  # The slice's type.
+        if has_output_flag and not bits.take(1):
+            raise ValueError("it has pictures that are not to be shown")
+        bits.take(2 * parameters.has_plane_ids)
         count = 0 if picture in _IDR else bits.take(parameters.order_bits)
         if is_keyframe and (picture != _CRA or self._has_ended):
             self._sequence, self._has_ended = self._sequence + 1, False

@@ -10,6 +10,7 @@ import numpy as np
 from openwam.errors import DataError, DatasetError, listing
 from openwam.extras import import_extra
 from openwam.files import unreadable
+from openwam.sources.hdf5.heaps import HeapCheckingFile
 
 MAX_STEPS = 10**7
 MAX_COLUMN_BYTES = 2**30
@@ -92,12 +93,11 @@ class Hdf5File:
 def open_hdf5(path: str) -> Iterator[Hdf5File]:
     h5py = import_extra("h5py", "hdf5")
     try:
-        # HDF5's own locks fail on many network file systems, and readers need none.
-        with h5py.File(path, "r", locking=False) as file:
+        with HeapCheckingFile(path) as raw, h5py.File(raw, "r") as file:
             yield Hdf5File(path, h5py, file.id)
     except DatasetError:
         raise
-    except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
+    except (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError) as error:
         raise unreadable(
             path,
             f"cannot be read as HDF5 ({error}). If the recording or download was interrupted, "

@@ -110,6 +110,11 @@ class Hdf5Source:
     def damaged(self, episode: int, problem: str) -> DataError:
         return self._with_remedy(f"{self.folder.root}/{self.names[episode]}: {problem}")
 
+    def unusable(self, episode: int, problem: str) -> UnusableFilesError:
+        """Like `damaged`, for a fault that keeps a reader from opening."""
+        error = self.damaged(episode, problem)
+        return self._unusable(str(error), {self.names[episode]: error})
+
     def _measure(self, names: Sequence[str]) -> list[int]:
         lengths, failures = [], {}
         for name in tqdm(names, f"Indexing {self.folder.root}", unit=" files", delay=2):

@@ -1,5 +1,6 @@
 """Releases that ship as archives: `a/b.zip` and `a__b.tar` both stand for the folder `a/b`."""
 
+import errno
 import os
 import shutil
 import tarfile
@@ -8,6 +9,12 @@ import zlib
 from pathlib import Path, PurePosixPath
 
 from openwam.errors import DataError
+
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+
+
+class DamagedArchiveError(DataError):
+    """An archive's bytes are wrong."""
 
 
 def folder_of(name: str) -> str | None:
@@ -28,8 +35,11 @@ def unpack(archive: Path, scratch: Path, root: Path, folder: str) -> None:
     """Put the archive's files in `root/folder`, whether or not their names begin with it."""
     try:
         _extract(archive, scratch)
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise DataError(f"{archive.name} cannot be unpacked: {error}.") from error
+    except DataError:
+        raise
+    except (*_DAMAGE, OSError) as error:
+        kind = DataError if getattr(error, "errno", None) == errno.ENOSPC else DamagedArchiveError
+        raise kind(f"{archive.name} cannot be unpacked: {error}.") from error
     parts = PurePosixPath(folder).parts
     wrappers = (scratch.joinpath(*parts[first:]) for first in range(len(parts)))
     content = next(filter(Path.is_dir, wrappers), scratch)

@@ -1,7 +1,6 @@
 """One commit of a dataset repository, and its snapshot folder in the Hugging Face cache."""
 
 import fnmatch
-import json
 import os
 import re
 import shutil
@@ -17,7 +16,7 @@ from tqdm import tqdm
 
 from openwam.errors import ConfigError, MissingFileError
 from openwam.extras import import_extra
-from openwam.files import published_whole
+from openwam.notes import read_note, write_note
 from openwam.sources.hub import archives
 
 _URL = re.compile(
@@ -122,17 +121,14 @@ class HubRepository:
                 self._children.setdefault("/".join(parts[:depth]), set()).add(part)
 
     def _list_files(self, api: Any) -> dict[str, int]:
-        listing = self.root / _NOTES / "files.json"
-        if not listing.exists():
+        listing = self.root / _NOTES / "files.note"
+        if (sizes := read_note(listing)) is None:
             with self._explained("be listed"):
                 entries = api.list_repo_tree(
                     self._name, recursive=True, repo_type="dataset", revision=self._commit
                 )
                 sizes = {entry.path: entry.size for entry in entries if hasattr(entry, "size")}
-            listing.parent.mkdir(parents=True, exist_ok=True)
-            with published_whole(listing) as partial:
-                partial.write_text(json.dumps(sizes), encoding="utf-8")
-        sizes = json.loads(listing.read_bytes())
+            write_note(listing, sizes)
         return {name: size for name, size in sizes.items() if archives.is_plain(name)}
 
     def _providers(self, name: str) -> list[str]:
@@ -157,7 +153,11 @@ class HubRepository:
                 # Not into the cache, which would hold the data a second time for good.
                 work = proof.with_suffix(".work")
                 archive = self._download(file, local_dir=work / "archive")
-                archives.unpack(archive, work / "content", self.root, folder)
+                try:
+                    archives.unpack(archive, work / "content", self.root, folder)
+                except archives.DamagedArchiveError:
+                    shutil.rmtree(work)  # Or every later run would find the same bytes.
+                    raise
                 proof.touch()
                 shutil.rmtree(work)
 
