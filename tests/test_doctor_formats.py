@@ -1,5 +1,7 @@
 """The doctor on benchmarks, OmniSharing, PACK, tensor samples and mixtures."""
 
+import sys
+
 import h5py
 import hdf5_releases
 import numpy as np
@@ -14,6 +16,7 @@ from recordings import record
 from openwam.dataloader import build_dataset
 from openwam.doctor import examine
 from openwam.doctor.exclusions import exclude
+from openwam.extras import MissingExtraError
 
 
 def cured(config):
@@ -137,3 +140,11 @@ def test_a_mixture_is_examined_by_source_and_as_a_whole(recording, tmp_path):
     assert [f.folder for f in found if f.check == "bad-values"] == [str(other.root)]
     assert "action_dim_override" in said(found, "config")
     assert alarms(mixture | {"action_dim_override": None}) == {"bad-values": [0]}
+
+
+@pytest.mark.parametrize("package", ["h5py", "simplejpeg"])
+def test_a_missing_package_is_no_fault_of_the_data(package, tmp_path, monkeypatch):
+    config = hdf5_releases.robotwin(tmp_path, lengths=[3]).config()
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(MissingExtraError, match=package):
+        findings(config)

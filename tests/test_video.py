@@ -244,6 +244,15 @@ def test_a_truncated_file_gives_its_whole_frames_and_errors_for_the_rest(tmp_pat
         decode(path, [29])
 
 
+@pytest.mark.parametrize("codec", ["h264-bframes", "hevc-open-gop", "mpeg4-bframes"])
+def test_times_that_disagree_with_the_order_of_the_pictures_are_refused(clips, codec, tmp_path):
+    """A raw stream that is copied into MP4 may get its times in decoding order."""
+    data = clips[codec].read_bytes().replace(b"ctts", b"free").replace(b"edts", b"free")
+    (tmp_path / "clip.mp4").write_bytes(data)
+    with pytest.raises(DatasetError, match="disagree with the order of its pictures"):
+        decode(tmp_path / "clip.mp4", list(range(9)))
+
+
 def test_a_playlist_posing_as_a_video_is_refused(clips, tmp_path):
     (tmp_path / "inner.mp4").write_bytes(clips["av1"].read_bytes())
     (tmp_path / "clip.mp4").write_text("ffconcat version 1.0\nfile inner.mp4\n")

@@ -13,6 +13,7 @@ from openwam.dataloader.registry import build_dataset, reader_class
 from openwam.dataloader.robot_video import RobotVideoDataset
 from openwam.doctor.lerobot import Scope, unopenable_episodes
 from openwam.errors import ConfigError, DatasetError, EmptySplitError
+from openwam.extras import MissingExtraError
 from openwam.rehearsal import rehearsal
 from openwam.sources.folder import named_folders
 from openwam.sources.hdf5.source import Causes, UnusableFilesError
@@ -92,7 +93,8 @@ def _readers(found: Survey, config: dict[str, Any], left_out: dict[Path, list[in
                 continue
             found.failure = error
         except DatasetError as error:
-            if isinstance(error, ConfigError) and not isinstance(error, EmptySplitError):
+            is_mistake = isinstance(error, ConfigError | MissingExtraError)
+            if is_mistake and not isinstance(error, EmptySplitError):
                 raise
             found.failure = error
         return []

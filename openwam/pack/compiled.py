@@ -6,14 +6,9 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
-from openwam.errors import ConfigError
+from openwam.extras import import_extra
 
-try:
-    import numba
-except ModuleNotFoundError as error:
-    raise ConfigError(
-        'Generating PACK data needs Numba. In the openwam folder, run `pip install ".[pack]"`.'
-    ) from error
+numba = import_extra("numba", "pack")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

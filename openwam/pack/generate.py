@@ -15,6 +15,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from openwam.errors import ConfigError
+from openwam.extras import import_extra
 from openwam.pack.folders import FolderName
 from openwam.pack.instances import Layout
 from openwam.pack.settings import PpsgRecipe, Recipe
@@ -114,6 +115,7 @@ def _generate(
         }
 
     if absent():
+        import_extra("numba", "pack")  # Before any folder is made.
         with FileLock(Path(parent, ".lock")):  # Every rank of a training job may get here.
             for abandoned in Path(parent).glob(".pack-*.partial"):  # By a run that was killed.
                 rmtree(abandoned)

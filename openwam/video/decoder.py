@@ -107,6 +107,8 @@ class Video:
                         raise _Damage("the decoder had to conceal errors")
                     if picture.pts == run.start and picture.pict_type in _PREDICTED:
                         raise _Damage("the file marks frames as keyframes that are not")
+                    if whole and rank[picture.pts] < rank[whole[-1]]:
+                        raise _Damage("the file's times disagree with the order of its pictures")
                     whole.append(picture.pts)
                     if picture.pts in wanted:
                         yield wanted.pop(picture.pts), picture

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from openwam.errors import DataError
+from openwam.extras import import_extra
 from openwam.files import file_version
 from openwam.shared import SharedArray
 from openwam.sources.hdf5.source import Hdf5Source
@@ -20,6 +21,7 @@ _TRUE_RGB_MARK = b"XPL-RGB1"
 
 class JpegCamera:
     def __init__(self, source: Hdf5Source, name: str, dataset: str, unmarked_are_bgr: bool) -> None:
+        import_extra("simplejpeg", "hdf5")  # Or its absence would pass for damage.
         self.name, self._source, self._dataset = name, source, dataset
         self._unmarked_are_bgr = unmarked_are_bgr
         # Where the JPEGs are rows of one block, they are read without HDF5, which takes longer to
