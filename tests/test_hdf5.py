@@ -220,6 +220,9 @@ def test_robotwins_instructions(made):
     assert list(dataset.prompts()) == [PREFIX + text for text in texts + others]
     fewer = made.build(episodes=[0], instructions_per_episode=2, normalize_mode=None)
     assert {sample["prompt"] for sample in fewer} == {PREFIX + "a", PREFIX + "b"}
+    (folder / "episode0.json").write_text(json.dumps({"instructions": texts}))
+    with pytest.raises(DatasetError, match=r"episode0\.json must look like"):
+        made.build(episodes=[0], normalize_mode=None)[0]
 
 
 @pytest.mark.parametrize(

@@ -111,8 +111,9 @@ class RoboTwinDataset(TwoArmHdf5Reader):
     def _read_instructions(self, episode: int) -> list[str]:
         folder, file = self._source.folder, self._instructions_file(episode)
         name = f"instructions/{file}"
-        lists = folder.read_json(name) if file in self._instruction_files else {}
-        texts = (lists.get("seen") or lists.get("unseen") or []) if type(lists) is dict else None
+        lists = folder.read_json(name) if file in self._instruction_files else {"seen": []}
+        has_lists = isinstance(lists, dict) and lists.keys() & {"seen", "unseen"}
+        texts = (lists.get("seen") or lists.get("unseen") or []) if has_lists else None
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             raise DataError(f'{folder.path(name)} must look like {{"seen": ["Lift the pot."]}}.')
         texts = texts[: self._settings.instructions_per_episode]
