@@ -128,6 +128,13 @@ def test_half_a_character_in_json(tmp_path, file, text):
         made.build()
 
 
+@pytest.mark.parametrize("template", ["", "."])
+def test_a_data_path_that_names_no_file(recording, template):
+    recording.set_info(data_path=template)
+    with pytest.raises(DatasetError, match="lacks files for 3 of 3 episodes"):
+        recording.build()
+
+
 def test_an_escaped_pair_in_json_is_one_character(tmp_path):
     made = record(tmp_path, [3], version="v2.1")
     (tmp_path / "meta/tasks.jsonl").write_text(json.dumps({"task_index": 0, "task": "Wave 👋"}))

@@ -73,7 +73,8 @@ class DatasetFolder:
     def find(self, pattern: str) -> list[str]:
         """Names that match a glob, without hidden files such as the `._*` that macOS adds."""
         self.path(pattern)
-        names = (path.relative_to(self.root) for path in self.root.glob(pattern))
+        paths = self.root.glob(pattern) if PurePosixPath(pattern).parts else ()
+        names = (path.relative_to(self.root) for path in paths)
         return sorted(str(name) for name in names if not name.name.startswith("."))
 
     def children(self, name: str | PurePosixPath) -> list[str]:
