@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from typing import BinaryIO, Self, cast
+from typing import Any, BinaryIO, Self, cast
 
 import av
 from av.video.codeccontext import VideoCodecContext
@@ -87,7 +87,8 @@ class Video:
         self, decoder: VideoCodecContext, run: range, wanted: dict[int, int]
     ) -> Iterator[tuple[int, av.VideoFrame]]:
         """The run's share of `wanted`, which it removes from there."""
-        rank, fed, whole = self.index.rank_of_packet, [], []
+        rank, fed = self.index.rank_of_packet, []
+        whole: list[Any] = []
         decoder.flush_buffers()
         if (parameters := self._parameter_packet(run.start)) not in (None, run.start):
             decoder.decode(self._packet(cast(int, parameters)))
