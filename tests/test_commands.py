@@ -1,38 +1,23 @@
-"""The command line, the writer behind the demo, and the examples in the docs."""
+"""The command line."""
 
 import re
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 import yaml
 from command_line import openwam as openwam
-from PIL import Image
 from recordings import record
 
+from openwam.cli import app, main
 from openwam.dataloader.bases import lerobot_statistics
 from openwam.dataloader.lerobot import LeRobotSettings
 
 REPOSITORY = Path(__file__).parents[1]
-
-
-def test_the_demo_and_the_examples_that_use_its_data(openwam):
-    status, output = openwam("demo")
-    assert status == 0 and "9 frames of 384x320" in output
-    assert Path("openwam-demo/dataset/meta/normalization_stats.npy").exists()
-    assert np.asarray(Image.open("openwam-demo/sample.png")).std() > 10
-    pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
-    examples = [
-        code
-        for page in pages
-        for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
-    ]
-    assert len(examples) >= 3
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*not computed for this config")
-        for example in examples:
-            exec(example, {"__name__": "example"})
 
 
 def test_the_demo_leaves_other_folders_alone(openwam):
@@ -125,6 +110,82 @@ def test_stats_for_a_reader_of_ones_own(openwam, recording):
 def test_a_mistake_is_one_line(openwam, arguments, message):
     status, _ = openwam("stats", *arguments)
     assert status.startswith("Error: ") and message in status and "\n" not in status
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("stats data", "openwam doctor data --write-config"),
+        ("preview lerobot dataset_dir=data --episode first", "takes numbers"),
+        ("prepare lerobot dataset_dir=data", "frame_cache_dir"),
+        ("text-cache lerobot dataset_dir=data", "text_embedding_cache_dir"),
+        ("serve data", "--policy"),
+        ("convert lerobot absent out", "absent"),
+        ("convert lerobot data out", "v3.0 already"),
+        ("convert robotwin data out", "episode*.hdf5"),
+        ("pack check absent", "absent"),
+        ("demo data/meta/info.json", "info.json"),
+    ],
+)
+def test_each_command_names_a_mistake(openwam, recording, line, message):
+    status, _ = openwam(*line.split())
+    assert status.startswith("Error: ") and message in status and "\n" not in status
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("stat", ["'stats'", "`openwam --help`"]),
+        ("stats", ["config", "`openwam stats --help`"]),
+        ("doctor data --depe", ["--deep"]),
+        ("preview lerobot --samples 0", ["--samples"]),
+        ("convert robotwin a b --codec vp9", ["h264", "`openwam convert robotwin --help`"]),
+    ],
+)
+def test_a_mistake_in_the_arguments_is_one_line(monkeypatch, capsys, line, words):
+    monkeypatch.setattr(sys, "argv", ["openwam", *line.split()])
+    with warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
+        main()
+    [said] = capsys.readouterr().err.splitlines()
+    assert stop.value.code == 2 and said.startswith("Error: ")
+    assert [word for word in words if word not in said.lower()] == []
+
+
+@pytest.mark.parametrize("kind", ["robotwin", "omnisharing"])
+def test_a_missing_extra_is_said_once_with_its_packages(openwam, monkeypatch, kind):
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    status, _ = openwam("convert", kind, ".", "out")
+    assert re.fullmatch(
+        r'.*"\.\[hdf5\]".*pip install "h5py>=[\d.]+" "simplejpeg>=[\d.]+"`.', status
+    )
+    assert not Path("out").exists()
+
+
+def commands(command, path=()):
+    yield path, command
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from commands(inner, (*path, name))
+
+
+COMMANDS = dict(commands(typer.main.get_command(app)))
+
+
+def test_every_command_and_option_is_explained():
+    for path, command in COMMANDS.items():
+        assert command.help, path
+        assert [option.name for option in command.params if not option.help] == [], path
+
+
+def test_help_and_version_import_no_large_library():
+    script = (
+        "import sys; from openwam.cli import app\n"
+        f"for path in {list(COMMANDS)}: app([*path, '--help'], standalone_mode=False)\n"
+        "app(['--version'], standalone_mode=False)\n"
+        "print({'torch', 'numpy', 'pandas', 'pyarrow', 'av', 'pydantic'} & set(sys.modules))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert output.count("Usage:") == len(COMMANDS)
+    assert re.search(r"\nopenwam \d\S+\nset\(\)\n$", output)
 
 
 def test_every_config_key_is_documented():

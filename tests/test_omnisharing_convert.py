@@ -158,7 +158,7 @@ def test_columns_details_and_statistics(convert, episodes):
 def test_gloves_get_one_order_of_joints_and_pads(convert, tmp_path):
     episodes = [write_episode(tmp_path / "src", tag=tag, layout="documented") for tag in (1, 2, 3)]
     reverse_columns(episodes[0])
-    assert convert("--camera", "RGBD_0", "--task", "Lift it.") == 0
+    assert convert("--camera", "RGBD_0", "--prompt", "Lift it.") == 0
     table, features = rows(), info()["features"]
     state = dict(
         zip(features["action"]["names"], np.stack(table["observation.state"]).T, strict=True)
@@ -202,7 +202,7 @@ def test_bad_files_are_named_and_the_other_work_is_kept(convert, episodes, openw
     causes = {
         4: "400 ms",
         5: "a glove",
-        7: "--task",
+        7: "--prompt",
         8: "NaN",
         9: "as HDF5",
         10: "link",

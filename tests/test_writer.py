@@ -284,6 +284,21 @@ def test_a_killed_run_takes_its_workers_along_and_is_resumed(run, tmp_path):
     assert contents(tmp_path / "out") == contents(tmp_path / "clean")
 
 
+@pytest.mark.parametrize("name", ["data", "videos"])
+def test_resuming_deletes_nothing_that_was_put_in_the_target_meanwhile(run, tmp_path, name):
+    (tmp_path / "1.bad").touch()
+    with pytest.raises(DatasetError):
+        run()
+    mine = tmp_path / "out" / name / "mine.txt"
+    mine.parent.mkdir()
+    mine.write_text("mine")
+    with pytest.raises(DatasetError, match="is in the way"):
+        run(skip_bad=True)
+    assert mine.read_text() == "mine"
+    mine.parent.rename(tmp_path / "elsewhere")
+    assert run(skip_bad=True).resumed == 3
+
+
 def test_other_folders_are_left_alone(run, tmp_path):
     (tmp_path / "mine/data").mkdir(parents=True)
     (tmp_path / "busy/openwam-unfinished").mkdir(parents=True)

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
@@ -17,11 +18,29 @@ from openwam.cli.text_cache import text_cache
 from openwam.errors import DatasetError
 
 app = typer.Typer(
-    help="Training data for robot world-action models.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"openwam {version('openwam-data')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _openwam(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Training data for robot world-action models. Start with `openwam demo`."""
+
+
 app.command()(demo)
 app.command()(doctor)
 app.command()(stats)
@@ -36,6 +55,11 @@ app.add_typer(pack, name="pack")
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
     try:
-        app()
+        sys.exit(app(prog_name="openwam", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        if message := " ".join(error.format_message().split()):  # None after a bare group's help.
+            command = getattr(getattr(error, "ctx", None), "command_path", "openwam")
+            print(f"Error: {message} (see `{command} --help`)", file=sys.stderr)
+        sys.exit(error.exit_code)
     except (DatasetError, OSError) as error:
         sys.exit(f"Error: {error}")

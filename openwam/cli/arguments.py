@@ -1,6 +1,7 @@
-"""The arguments of every command that takes a config."""
+"""The arguments that commands share."""
 
 import os
+import shlex
 import sys
 from importlib import import_module
 from typing import Annotated, Any
@@ -14,13 +15,28 @@ Config = Annotated[
 ]
 Overrides = Annotated[list[str] | None, typer.Argument(help="Settings as key=value.")]
 Modules = Annotated[
-    list[str] | None, typer.Option("--import", help="A module that registers your reader.")
+    list[str] | None,
+    typer.Option("--import", metavar="MODULE", help="A module that registers your reader."),
+]
+FollowLinks = Annotated[
+    bool, typer.Option("--follow-links", help="Follow links that lead out of the dataset.")
 ]
 
 
-def read_settings(config: str, overrides: Overrides, modules: Modules) -> dict[str, Any]:
-    from openwam.config import load_config, plain
+def separated(texts: list[str] | None) -> list[str] | None:
+    """The values of an option that may be repeated, or hold several between commas."""
+    values = (value.strip() for text in texts or () for value in text.split(","))
+    return list(dict.fromkeys(filter(None, values))) or None
 
+
+def read_settings(config: str, overrides: Overrides, modules: Modules) -> dict[str, Any]:
+    from openwam.config import load_config, plain, shipped_configs
+
+    if os.path.isdir(os.path.expanduser(config)) and config not in shipped_configs():
+        raise ConfigError(
+            f"{config} is a folder, and this command takes a config. For a dataset, write one "
+            f"with `openwam doctor {shlex.quote(config)} --write-config my.yaml`."
+        )
     import_modules(modules)
     return plain(load_config(config, overrides or ()))
 

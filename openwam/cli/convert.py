@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from openwam.cli.arguments import FollowLinks, separated
 from openwam.cli.convert_omnisharing import omnisharing
 from openwam.cli.convert_options import (
     Cameras,
     Codec,
     Crf,
-    FollowLinks,
     Format,
     Gop,
     Height,
@@ -18,12 +18,12 @@ from openwam.cli.convert_options import (
     SkipBad,
     Source,
     Target,
-    camera_names,
     conclude,
 )
 from openwam.cli.work_options import ExecutorName, RayAddress, Workers
 from openwam.errors import ConfigError
 from openwam.executors import open_executor
+from openwam.extras import import_extra
 
 convert = typer.Typer(
     help="Write a LeRobot dataset from another format. Run a command again to resume it.",
@@ -54,7 +54,7 @@ def lerobot(
     """LeRobot v2.1 or v2.0 to v3.0. No video is encoded again."""
     from openwam.convert.from_lerobot import LeRobotEpisodes
 
-    episodes = LeRobotEpisodes(source, camera_names(cameras), follow_links)
+    episodes = LeRobotEpisodes(source, separated(cameras), follow_links)
     if episodes.root.info.is_v3:
         raise ConfigError(f"{source} is LeRobot v3.0 already.")
     _run(target, episodes, episodes.output(), skip_bad, executor, workers, ray_address)
@@ -104,6 +104,8 @@ def two_arms(
     workers: Workers = None,
     ray_address: RayAddress = None,
 ) -> None:
+    for module in ("h5py", "simplejpeg"):  # Or each episode would fail for it in turn.
+        import_extra(module, "hdf5")
     from openwam.convert.encoding import Encoding
     from openwam.convert.episode import Output
     from openwam.convert.from_two_arms import TwoArmEpisodes
@@ -114,13 +116,13 @@ def two_arms(
     if action_mode == "joint" and reader is RoboDojoDataset:
         raise ConfigError("RoboDojo is converted as end-effector poses. Remove --action-mode.")
     settings = {
-        "tasks": camera_names(tasks),
+        "tasks": separated(tasks),
         "embodiment": embodiment,
         "variant": variant,
         "action_mode": action_mode,
         "follow_links": follow_links,
     }
-    episodes = TwoArmEpisodes(reader, source, settings, camera_names(cameras))
+    episodes = TwoArmEpisodes(reader, source, settings, separated(cameras))
     encoding = Encoding(codec, crf, gop, preset, height)
     output = Output(reader.FPS if fps is None else fps, version, encoding, options=episodes.options)
     _run(target, episodes, output, skip_bad, executor, workers, ray_address)

@@ -4,23 +4,23 @@ from typing import Annotated, Literal
 
 import typer
 
+from openwam.cli.arguments import FollowLinks, separated
 from openwam.cli.convert_options import (
     Cameras,
     Codec,
     Crf,
-    FollowLinks,
     Format,
     Height,
     Preset,
     SkipBad,
     Source,
     Target,
-    camera_names,
     conclude,
 )
 from openwam.cli.work_options import ExecutorName, RayAddress, Workers
 from openwam.errors import ConfigError
 from openwam.executors import open_executor
+from openwam.extras import import_extra
 
 _PANEL = "Encoding"
 
@@ -35,7 +35,7 @@ def omnisharing(
     cameras: Cameras = None,
     tactile: Annotated[bool, typer.Option(help="Keep the tactile pads.")] = True,
     objects: Annotated[bool, typer.Option(help="Keep the object poses.")] = True,
-    task: Annotated[str | None, typer.Option(help="A text in place of each file's own.")] = None,
+    prompt: Annotated[str | None, typer.Option(help="In place of each file's own text.")] = None,
     fps: Annotated[float, typer.Option(help="The rate of the rows.")] = 30,
     max_camera_gap_ms: Annotated[
         float, typer.Option(help="How far in time a row may be from the nearest frame.")
@@ -67,6 +67,7 @@ def omnisharing(
     ray_address: RayAddress = None,
 ) -> None:
     """OmniSharing's DF-2R or DF-2 files to DF-3, a LeRobot dataset."""
+    import_extra("h5py", "hdf5")  # Or each episode would fail for it in turn.
     from openwam.convert.encoding import Encoding
     from openwam.convert.episode import Output
     from openwam.convert.omnisharing import Choices, convert_omnisharing
@@ -78,10 +79,10 @@ def omnisharing(
     encoding = Encoding(codec, crf, Encoding.gop if gop is None else gop, preset, height)
     choices = Choices(
         hand_model=hand_model,
-        cameras=camera_names(cameras),
+        cameras=separated(cameras),
         tactile=tactile,
         objects=objects,
-        task=task,
+        task=prompt,
         copy=copy,
         max_gap_ms=max_camera_gap_ms,
         follow_links=follow_links,

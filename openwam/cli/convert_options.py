@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 _PANEL = "Encoding"
 
-Source = Annotated[Path, typer.Argument(metavar="SRC", help="It is only read.")]
+Source = Annotated[Path, typer.Argument(metavar="SRC", help="The recordings. They are only read.")]
 Target = Annotated[
     Path, typer.Argument(metavar="DST", help="A new folder, or an unfinished one to resume.")
 ]
@@ -21,15 +21,13 @@ Format = Annotated[
 SkipBad = Annotated[
     bool, typer.Option("--skip-bad", help="Finish without the episodes that cannot be converted.")
 ]
-FollowLinks = Annotated[
-    bool, typer.Option("--follow-links", help="Follow links that lead out of SRC.")
-]
 Cameras = Annotated[
     list[str] | None,
     typer.Option("--camera", help="A camera to keep. Repeat it, or separate names with commas."),
 ]
 Codec = Annotated[
-    Literal["h264", "hevc", "av1"], typer.Option(case_sensitive=False, rich_help_panel=_PANEL)
+    Literal["h264", "hevc", "av1"],
+    typer.Option(case_sensitive=False, help="Of the videos to encode.", rich_help_panel=_PANEL),
 ]
 Crf = Annotated[
     int | None,
@@ -50,11 +48,6 @@ Preset = Annotated[
 Height = Annotated[
     int | None, typer.Option(help="Shrink taller frames to this height.", rich_help_panel=_PANEL)
 ]
-
-
-def camera_names(cameras: Cameras) -> list[str] | None:
-    names = (name.strip() for text in cameras or () for name in text.split(","))
-    return list(dict.fromkeys(filter(None, names))) or None
 
 
 def conclude(target: Path, report: "Report") -> None:

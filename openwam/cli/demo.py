@@ -1,5 +1,6 @@
 """`openwam demo`."""
 
+import shlex
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,6 +31,7 @@ def demo(
     from openwam.preview.clips import Clip
     from openwam.preview.sheet import contact_sheet
 
+    folder = folder.expanduser()
     root, config, picture = (folder / name for name in ("dataset", "config.yaml", "sample.png"))
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
         raise ConfigError(f"{folder} holds other files. Give a new or empty folder.")
@@ -65,4 +67,4 @@ def demo(
     )
     with published_whole(picture) as partial:
         contact_sheet([Clip.of(sample)]).save(partial, "PNG")
-    print(f"Picture     {picture}")
+    print(f"Picture     {picture}\nNext        openwam preview {shlex.quote(str(config))}")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from openwam.cli.arguments import Modules, Overrides, import_modules
+from openwam.cli.arguments import FollowLinks, Modules, Overrides, import_modules
 from openwam.cli.work_options import Workers
 from openwam.errors import ConfigError, DatasetError, listing
 
@@ -31,6 +31,7 @@ def doctor(
     write_config: Annotated[
         Path | None, typer.Option(help="A new YAML file for a starter config of the folder.")
     ] = None,
+    follow_links: FollowLinks = False,
     modules: Modules = None,
     workers: Workers = None,
 ) -> None:
@@ -47,7 +48,8 @@ def doctor(
     def say(line: str) -> None:
         print(printable(line), file=sys.stderr if as_json else sys.stdout)
 
-    overrides = overrides or []
+    overrides = (overrides or []) + ["follow_links=true"] * follow_links
+    write_config = write_config and write_config.expanduser()
     try:
         import_modules(modules)
         folder = named_folder(target, overrides)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from openwam.cli.arguments import FollowLinks
 from openwam.errors import ConfigError, DataError
 
 pack = typer.Typer(
@@ -14,9 +15,6 @@ pack = typer.Typer(
 Folder = Annotated[Path, typer.Argument(help="The folder that holds blocks.txt.")]
 StoredLayout = Annotated[
     str | None, typer.Option(help="reference or document. By default, as the geometry shows.")
-]
-FollowLinks = Annotated[
-    bool, typer.Option("--follow-links", help="Allow links that lead out of the folder.")
 ]
 
 
@@ -39,7 +37,7 @@ def generate(
     input_type: Annotated[
         str | None, typer.Option(help="PPSG: simple leaves no side free.", show_default="bot")
     ] = None,
-    seed: int = 12345,
+    seed: Annotated[int, typer.Option(help="Another one gives other instances.")] = 12345,
     layout: Annotated[str, typer.Option(help="reference or document.")] = "reference",
     workers: Annotated[int | None, typer.Option(help="Threads.", show_default="cores")] = None,
 ) -> None:
@@ -93,7 +91,8 @@ def show(
     folder: Folder,
     instance: Annotated[int, typer.Argument(help="Counted from 0.")] = 0,
     output: Annotated[
-        Path | None, typer.Option(help="The PNG file to write.", show_default="pack-INSTANCE.png")
+        Path | None,
+        typer.Option("--output", "-o", help="The PNG file.", show_default="pack-INSTANCE.png"),
     ] = None,
     layout: StoredLayout = None,
     follow_links: FollowLinks = False,
@@ -103,7 +102,7 @@ def show(
     from openwam.pack.picture import describe, draw_instance
     from openwam.pack.reading import PackFolder
 
-    output = output or Path(f"pack-{instance}.png")
+    output = (output or Path(f"pack-{instance}.png")).expanduser()
     if output.suffix.lower() != ".png":
         raise ConfigError(f"--output is {output}, but it must end in .png.")
     source = PackFolder(folder, layout, follow_links)

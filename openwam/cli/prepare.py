@@ -1,5 +1,6 @@
 """`openwam prepare`."""
 
+import warnings
 from contextlib import suppress
 from typing import Annotated
 
@@ -21,7 +22,7 @@ def prepare(
     ray_address: RayAddress = None,
 ) -> None:
     """Decode the training and validation frames into frame_cache_dir. Run it again to resume."""
-    import warnings
+    settings = read_settings(config, overrides, modules)
 
     from tqdm import tqdm
 
@@ -29,7 +30,6 @@ def prepare(
     from openwam.dataloader.prepare import Preparation
     from openwam.dataloader.registry import build_dataset
 
-    settings = read_settings(config, overrides, modules)
     settings.pop("text_embedding_cache_dir", None)  # That cache may not be filled yet.
     datasets = [build_dataset(settings)]
     if not settings.get("split"):

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from openwam.cli.arguments import Config, Modules, Overrides, read_settings
+from openwam.cli.arguments import Config, Modules, Overrides, read_settings, separated
+from openwam.errors import ConfigError
 
 
 def preview(
@@ -17,7 +18,12 @@ def preview(
     ] = Path("preview.html"),
     samples: Annotated[int, typer.Option(min=1, max=256, help="How many to show.")] = 8,
     episodes: Annotated[
-        list[int] | None, typer.Option("--episode", help="Show only its samples. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            "--episode",
+            metavar="NUMBER",
+            help="Show only its samples. Repeat it, or separate numbers with commas.",
+        ),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Another one shows other samples.")] = 0,
 ) -> None:
@@ -26,8 +32,12 @@ def preview(
     It shows the training split; add split=val for the other.
     """
     settings, page = read_settings(config, overrides, modules), output.expanduser()
+    try:
+        numbers = list(map(int, separated(episodes) or ()))
+    except ValueError:
+        raise ConfigError(f"--episode takes numbers, such as 3 or 3,7, not {episodes}.") from None
 
     from openwam.preview.writing import write_preview
 
-    sheet = write_preview(settings, Path(config).stem, page, samples, episodes or (), seed)
+    sheet = write_preview(settings, Path(config).stem, page, samples, numbers, seed)
     print(f"Page           {page}\nContact sheet  {sheet}")

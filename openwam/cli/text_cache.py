@@ -11,6 +11,8 @@ def text_cache(config: Config, overrides: Overrides = None, modules: Modules = N
     +overwrite=true encodes every prompt anew. +packed=true writes a few shards in place of a file
     for each prompt, and converts existing files. Under torchrun, each rank takes a share.
     """
+    values = read_settings(config, overrides, modules)
+
     from openwam.config import Settings
     from openwam.dataloader.prompt_sets import prompt_sets
     from openwam.text import precompute
@@ -19,7 +21,6 @@ def text_cache(config: Config, overrides: Overrides = None, modules: Modules = N
         overwrite: bool = False
         packed: bool | None = None
 
-    values = read_settings(config, overrides, modules)
     options = Options.parse({key: values.pop(key, None) for key in Options.model_fields})
     rank, world_size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     for settings, prompts in prompt_sets(values).items():

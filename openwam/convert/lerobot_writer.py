@@ -4,6 +4,7 @@ Each episode is first staged on its own, in any order and on any worker. Only th
 numbered and laid out, so the result does not depend on who did what, or on interruptions.
 """
 
+import os
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -29,6 +30,7 @@ from openwam.stats.store import digest
 RECORD_FILE = "meta/openwam_conversion.json"
 RECORD_VERSION = 1
 WORK_FOLDER = "openwam-unfinished"
+_ASSEMBLED = "assembled"  # The whole dataset, while its parts move to the target.
 _MAX_CAUSES_SHOWN = 20
 _PARTS = ("data", "videos", "meta")  # In this order: without `meta`, a folder is no dataset.
 
@@ -84,6 +86,7 @@ def convert(
         info = assemble(root, [staged[one.name] for one in kept], kept, output, executor)
         sources = {"episodes": [recording.name for recording in kept], "skipped": skipped}
         write_json(root / RECORD_FILE, {"format_version": RECORD_VERSION} | settings | sources)
+        root = root.rename(work / _ASSEMBLED)
         for part in filter(Path.exists, (root / name for name in _PARTS)):
             part.rename(target / part.name)
     rmtree(work)
@@ -157,7 +160,14 @@ def _work_folder(target: Path) -> Iterator[Path]:
     with lock:
         if (target / "meta").exists():
             raise ConfigError(f"{target} is already finished. Delete {work}, which was left over.")
-        for leftover in (*work.glob(".*.partial"), *(target / name for name in _PARTS)):
+        assembled = work / _ASSEMBLED
+        for part in filter(os.path.lexists, (target / name for name in _PARTS)):
+            if not assembled.exists() or (assembled / part.name).exists():
+                raise ConfigError(f"{part} is in the way, and is not this conversion's. Move it.")
+            part.rename(assembled / part.name)
+        if assembled.exists():  # Half deleted, it would seem to have given up its parts.
+            assembled.rename(work / f".{uuid.uuid4().hex}.partial")
+        for leftover in work.glob(".*.partial"):
             rmtree(leftover, ignore_errors=True)
         yield work
 

@@ -155,7 +155,7 @@ def _read(
     if not len(episode):
         raise DataError("it has no rows.")
     if not (task := choices.task or episode.task):
-        raise DataError("it has no task text. Give one with --task.")
+        raise DataError("it has no task text. Give one with --prompt.")
     clock = episode.clock
     if clock and clock.rate and abs(clock.rate / fps - 1) > _MAX_RATE_ERROR:
         raise DataError(f"its rows come at {clock.rate:.3g} Hz, not {fps:g}. Set --fps.")

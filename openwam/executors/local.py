@@ -7,6 +7,7 @@ it held.
 import multiprocessing
 import os
 import signal
+import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -27,7 +28,7 @@ from openwam.processes import die_with_parent
 
 class LocalProcesses:
     def __init__(self, workers: int | None = None) -> None:
-        self._workers = workers or len(os.sched_getaffinity(0))
+        self._workers = workers or _cores()
 
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item]
@@ -37,6 +38,11 @@ class LocalProcesses:
             yield from map(pool.result, range(len(items)))
         finally:
             pool.close()
+
+
+def _cores() -> int:
+    """Those that a job scheduler has left to this process, on systems that tell."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class _Pool:
