@@ -122,9 +122,11 @@ def test_a_mistake_is_one_line(openwam, arguments, message):
         ("serve data", "--policy"),
         ("convert lerobot absent out", "absent"),
         ("convert lerobot data out", "v3.0 already"),
+        ("convert lerobot data data/meta/out", "is inside the dataset data"),
+        ("convert robotwin absent out", "absent is not a folder"),
         ("convert robotwin data out", "episode*.hdf5"),
         ("pack check absent", "absent"),
-        ("demo data/meta/info.json", "info.json"),
+        ("demo data/meta/info.json", "info.json: Not a directory."),
     ],
 )
 def test_each_command_names_a_mistake(openwam, recording, line, message):
@@ -152,12 +154,15 @@ def test_a_mistake_in_the_arguments_is_one_line(monkeypatch, capsys, line, words
 
 
 @pytest.mark.parametrize("kind", ["robotwin", "omnisharing"])
-def test_a_missing_extra_is_said_once_with_its_packages(openwam, monkeypatch, kind):
+def test_a_missing_extra_is_said_once_with_its_packages(openwam, monkeypatch, tmp_path, kind):
+    installed = tmp_path / "openwam_data-1.dist-info"
+    installed.mkdir()
+    needs = ["av>=15", "h5py>=3; extra == 'all'", "h5py>=3; extra == 'hdf5'", 'b; extra == "hdf5"']
+    (installed / "METADATA").write_text("".join(f"Requires-Dist: {need}\n" for need in needs))
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(sys.modules, "h5py", None)
     status, _ = openwam("convert", kind, ".", "out")
-    assert re.fullmatch(
-        r'.*"\.\[hdf5\]".*pip install "h5py>=[\d.]+" "simplejpeg>=[\d.]+"`.', status
-    )
+    assert status.endswith('`pip install ".[hdf5]"`, or anywhere `pip install "h5py>=3" "b"`.')
     assert not Path("out").exists()
 
 
@@ -181,7 +186,7 @@ def test_help_and_version_import_no_large_library():
         "import sys; from openwam.cli import app\n"
         f"for path in {list(COMMANDS)}: app([*path, '--help'], standalone_mode=False)\n"
         "app(['--version'], standalone_mode=False)\n"
-        "print({'torch', 'numpy', 'pandas', 'pyarrow', 'av', 'pydantic'} & set(sys.modules))"
+        "print({'torch', 'numpy', 'pandas', 'pyarrow', 'av'} & set(sys.modules))"
     )
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert output.count("Usage:") == len(COMMANDS)

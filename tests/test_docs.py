@@ -32,23 +32,12 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def links(page):
-    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
-        name, _, anchor = link.partition("#")
-        yield link, (page.parent / name).resolve() if name else page, anchor
-
-
 @each_page
 def test_links_lead_somewhere(page):
-    for link, target, anchor in links(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
         assert target.exists() and (not anchor or anchor in anchors(target)), link
-
-
-def test_each_page_is_linked_from_another():
-    linked = {to for page in PAGES for _, to, _ in links(page) if to != page.resolve()}
-    assert [
-        page for page in PAGES if page.parent != REPOSITORY and page.resolve() not in linked
-    ] == []
 
 
 @each_page

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from openwam.cli.arguments import error_line
 from openwam.cli.convert import convert
 from openwam.cli.demo import demo
 from openwam.cli.doctor import doctor
@@ -62,4 +63,4 @@ def main() -> None:
             print(f"Error: {message} (see `{command} --help`)", file=sys.stderr)
         sys.exit(error.exit_code)
     except (DatasetError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(error_line(error))

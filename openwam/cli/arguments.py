@@ -1,4 +1,4 @@
-"""The arguments that commands share."""
+"""The arguments that commands share, and the line that reports a mistake in them."""
 
 import os
 import shlex
@@ -21,6 +21,12 @@ Modules = Annotated[
 FollowLinks = Annotated[
     bool, typer.Option("--follow-links", help="Follow links that lead out of the dataset.")
 ]
+
+
+def error_line(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"Error: {error.filename2 or error.filename}: {error.strerror}."
+    return f"Error: {error}"
 
 
 def separated(texts: list[str] | None) -> list[str] | None:

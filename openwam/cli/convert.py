@@ -54,6 +54,7 @@ def lerobot(
     """LeRobot v2.1 or v2.0 to v3.0. No video is encoded again."""
     from openwam.convert.from_lerobot import LeRobotEpisodes
 
+    _check_apart(source, target)
     episodes = LeRobotEpisodes(source, separated(cameras), follow_links)
     if episodes.root.info.is_v3:
         raise ConfigError(f"{source} is LeRobot v3.0 already.")
@@ -73,6 +74,7 @@ def vlabench(
     """VLABench's own release to canonical LeRobot v3.0. No video is encoded again."""
     from openwam.convert.from_vlabench import VLABenchEpisodes
 
+    _check_apart(source, target)
     episodes = VLABenchEpisodes(source, follow_links)
     _run(target, episodes, episodes.output(), skip_bad, executor, workers, ray_address)
 
@@ -131,6 +133,12 @@ def two_arms(
 convert.command()(omnisharing)
 convert.command("robotwin", help="RoboTwin 2.0's HDF5 folders to LeRobot.")(two_arms)
 convert.command("robodojo", help="RoboDojo's HDF5 folders to LeRobot.")(two_arms)
+
+
+def _check_apart(source: Path, target: Path) -> None:
+    """A dataset inside another would be taken for a part of it."""
+    if source.expanduser().resolve() in target.expanduser().resolve().parents:
+        raise ConfigError(f"{target} is inside the dataset {source}. Choose a folder beside it.")
 
 
 def _run(target: Path, episodes: Any, output: Any, skip_bad: bool, *where: Any) -> None:

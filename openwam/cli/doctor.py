@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from openwam.cli.arguments import FollowLinks, Modules, Overrides, import_modules
+from openwam.cli.arguments import FollowLinks, Modules, Overrides, error_line, import_modules
 from openwam.cli.work_options import Workers
 from openwam.errors import ConfigError, DatasetError, listing
 
@@ -71,7 +71,7 @@ def doctor(
             write_starter(write_config, folder, FolderOptions.given(overrides), report, excludes)
             say(f"Config: {write_config}")
     except (DatasetError, OSError) as error:
-        print(printable(f"Error: {error}"), file=sys.stderr)
+        print(printable(error_line(error)), file=sys.stderr)
         raise typer.Exit(_UNFINISHED) from None
     if errors or (strict and report.counts()["warning"]):
         raise typer.Exit(_FAULTY)

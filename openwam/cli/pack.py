@@ -22,10 +22,10 @@ StoredLayout = Annotated[
 def generate(
     kind: Annotated[str, typer.Argument(help="rand, or ppsg for perfectly packable blocks.")],
     root: Annotated[Path, typer.Option(help="Where rand_2d, gt_3d and so on go.")] = Path("data"),
-    dim: Annotated[int, typer.Option(help="2 or 3.")] = 2,
-    blocks: Annotated[int, typer.Option(help="Blocks in an instance.")] = 10,
-    train: Annotated[int, typer.Option(help="Training instances.")] = 12800,
-    valid: Annotated[int, typer.Option(help="Validation instances.")] = 1000,
+    dim: Annotated[int, typer.Option(min=2, max=3, help="The number of axes.")] = 2,
+    blocks: Annotated[int, typer.Option(min=1, help="Blocks in an instance.")] = 10,
+    train: Annotated[int, typer.Option(min=0, help="Training instances.")] = 12800,
+    valid: Annotated[int, typer.Option(min=0, help="Validation instances.")] = 1000,
     width: Annotated[int, typer.Option(help="Of the initial container; 0 draws 5 to 10.")] = 7,
     height: Annotated[int, typer.Option(help="Of the initial container.")] = 50,
     size_range: Annotated[
@@ -37,7 +37,7 @@ def generate(
     input_type: Annotated[
         str | None, typer.Option(help="PPSG: simple leaves no side free.", show_default="bot")
     ] = None,
-    seed: Annotated[int, typer.Option(help="Another one gives other instances.")] = 12345,
+    seed: Annotated[int, typer.Option(min=0, help="Another one gives other instances.")] = 12345,
     layout: Annotated[str, typer.Option(help="reference or document.")] = "reference",
     workers: Annotated[int | None, typer.Option(help="Threads.", show_default="cores")] = None,
 ) -> None:

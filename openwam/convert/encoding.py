@@ -70,8 +70,8 @@ class Encoding:
             raise ConfigError(
                 f"--preset is {self.preset!r}; {self.codec} takes {listing(presets, limit=20)}."
             )
-        if self.gop < 1:
-            raise ConfigError(f"--gop is {self.gop}, but must be 1 or more.")
+        if not 1 <= self.gop <= 1_000_000:
+            raise ConfigError(f"--gop is {self.gop}, but must be 1 to 1,000,000.")
         if self.height is not None and (self.height < 2 or self.height % 2):
             raise ConfigError(f"--height is {self.height}, but must be even and positive.")
 

@@ -28,6 +28,8 @@ class TwoArmEpisodes:
         cameras: Sequence[str] | None = None,
     ) -> None:
         """`settings` are keys of the reader's config."""
+        if not path.expanduser().is_dir():
+            raise ConfigError(f"{path} is not a folder.")
         self._reader, [self._top] = reader, named_folders(path)
         self._given = {key: value for key, value in settings.items() if value is not None}
         self._settings = reader._parse_settings(self._given)
