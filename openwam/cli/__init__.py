@@ -1,5 +1,7 @@
 """The `openwam` command. Each subcommand imports what it needs only when it runs."""
 
+import atexit
+import gc
 import sys
 import warnings
 from typing import Annotated
@@ -54,6 +56,7 @@ app.add_typer(pack, name="pack")
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Collecting torch's objects on the way out takes half a second.
     warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
     try:
         sys.exit(app(prog_name="openwam", standalone_mode=False) or 0)
