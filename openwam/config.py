@@ -8,7 +8,7 @@ from typing import Any, Self, get_args
 import numpy as np
 import yaml
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from openwam.errors import ConfigError, suggestion
@@ -40,7 +40,7 @@ def load_config(config: Any, overrides: Sequence[str] = ()) -> DictConfig:
             key, equals, value = override.lstrip("+").partition("=")
             if not key or not equals:
                 raise ConfigError(f"The override {override!r} must look like key=value.")
-            config = config.copy()
+            config, origin = config.copy(), f"The override {override!r}"
             config.merge_with_dotlist([f"{key}={value}"])
     except ConfigError:
         raise
@@ -73,6 +73,11 @@ def plain(value: Any) -> Any:
     if OmegaConf.is_config(value):
         try:
             value = OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+        except MissingMandatoryValue as error:
+            key = error.full_key
+            raise ConfigError(
+                f"`{key}` is not set. Fill it in, or add {key}=VALUE to the command."
+            ) from None
         except OmegaConfBaseException as error:
             raise ConfigError(f"The config is incomplete: {' '.join(str(error).split())}") from None
     if isinstance(value, Mapping):

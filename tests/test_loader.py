@@ -296,7 +296,7 @@ def test_skipping_is_reported_and_repeatable(tmp_path, output):
         runs.append(([number_in(sample["video"][0]) for sample in samples], loader.skipped))
         assert runs[-1][0] == starts(samples) and len(samples) == 39
         assert {skip.index for skip in loader.skipped} == set(range(32, 39))
-        assert len(reports) == len(loader.skipped)
+        assert sum(report.category is DatasetWarning for report in reports) == len(loader.skipped)
     assert runs[0] == runs[1]
 
 
