@@ -15,7 +15,7 @@ from av.video.stream import VideoStream
 
 from openwam.errors import ConfigError, DataError, listing
 from openwam.video.packets import FULL_RANGE, LIMITED_RANGE
-from openwam.video.scale import _ONE_THREAD
+from openwam.video.scale import ONE_THREAD
 
 _BT601 = 6  # ITU-T H.273. It is what swscale makes of RGB.
 _X26X_PRESETS = "ultrafast superfast veryfast faster fast medium slow slower veryslow".split()  # noqa: SIM905
@@ -107,7 +107,7 @@ def encode(
                 context.pix_fmt,
                 src_color_range=FULL_RANGE if is_full else LIMITED_RANGE,
                 dst_color_range=context.color_range,
-                **_ONE_THREAD,
+                **ONE_THREAD,
             )
             # A decoded frame's type would be forced on the encoder.
             frame.pts, frame.time_base, frame.pict_type = count - 1, period, PictureType.NONE

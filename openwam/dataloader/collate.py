@@ -7,10 +7,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from openwam.dataloader.handoff import new_tensor
+from openwam.dataloader.handoff import SMALL_BYTES, new_tensor
 from openwam.errors import ConfigError
-
-_LARGE_BYTES = 2**16  # Such as a text context. It is stacked where it can be sent without a copy.
 
 
 class ClipStack:
@@ -72,8 +70,9 @@ def _stacked(key: str, values: list[Any]) -> Any:
     for tensor in tensors:
         _check_alike(key, tensors[0].shape, tensor.shape)
     first = tensors[0]
-    if first.nbytes < _LARGE_BYTES or any(not t.is_cpu or t.dtype != first.dtype for t in tensors):
+    if first.nbytes < SMALL_BYTES or any(not t.is_cpu or t.dtype != first.dtype for t in tensors):
         return torch.stack(tensors)
+    # Such as text contexts. They are stacked where they can be sent without a copy.
     return torch.stack(tensors, out=new_tensor((len(tensors), *first.shape), first.dtype))
 
 

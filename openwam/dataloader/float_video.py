@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 import torch
 
+from openwam.dataloader.images import SERIAL_PIXELS
 from openwam.errors import ConfigError
 
 _HALF_RANGE = 127.5  # Dividing by it rounds exactly as (x / 255 - 0.5) / 0.5 does.
 _LEVELS = np.arange(256, dtype=np.float32) / _HALF_RANGE - 1
-_PIECE_PIXELS = 65_536  # Too few for OpenCV to use its threads, which do not survive a fork.
 _spare: deque[np.ndarray] = deque(maxlen=2)
 
 
@@ -37,8 +37,8 @@ def to_float_video(video: torch.Tensor, dtype: torch.dtype = torch.float32) -> t
 
 def _convert(pixels: np.ndarray, planes: np.ndarray) -> None:
     """From [1, n, 3] into [3, 1, n], in pieces that stay in the processor's cache."""
-    for first in range(0, pixels.shape[1], _PIECE_PIXELS):
-        piece = np.s_[:, first : first + _PIECE_PIXELS]
+    for first in range(0, pixels.shape[1], SERIAL_PIXELS):
+        piece = np.s_[:, first : first + SERIAL_PIXELS]
         for levels, plane in zip(cv2.split(pixels[piece]), planes, strict=True):
             cv2.LUT(levels, _LEVELS, dst=plane[piece])
 

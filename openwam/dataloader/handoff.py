@@ -21,7 +21,7 @@ from openwam.dataloader.images import pad_to_rgbx, view_image
 from openwam.dataloader.slots import Loan, lend, take_slot
 from openwam.processes import die_with_parent
 
-_SMALL_BYTES = 2**16
+SMALL_BYTES = 2**16
 _PLACE = "_openwam_place"  # The attribute of an image that says where its pixels are.
 _USUAL_TYPES = {torch.float32, torch.bool, torch.int64}
 _INTEGER_OF_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -113,7 +113,7 @@ class _Packer(ForkingPickler):
 
     def _reduce_tensor(self, tensor: torch.Tensor) -> tuple:
         loan = self._loan(tensor.untyped_storage().data_ptr())
-        if loan is None and tensor.nbytes > _SMALL_BYTES:
+        if loan is None and tensor.nbytes > SMALL_BYTES:
             tensor = new_tensor(tensor.shape, tensor.dtype).copy_(tensor)
             loan = self._loan(tensor.data_ptr())
         if loan is not None:

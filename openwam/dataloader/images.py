@@ -6,7 +6,7 @@ import pyarrow as pa
 from PIL import Image
 
 # OpenCV converts this many pixels on the calling thread. Its pool does not survive a fork.
-_SERIAL_PIXELS = 65_536
+SERIAL_PIXELS = 65_536
 _PIXEL = pa.uint32()
 
 
@@ -14,7 +14,7 @@ def pad_to_rgbx(clip: np.ndarray, out: np.ndarray) -> None:
     """Copy uint8 [T, H, W, 3] into [T, H, W, 4], which is how Pillow keeps RGB."""
     width = clip.shape[2]
     source, target = clip.reshape(-1, width, 3), out.reshape(-1, width, 4)
-    step = _SERIAL_PIXELS // width
+    step = SERIAL_PIXELS // width
     for top in range(0, len(source), step):
         cv2.cvtColor(source[top : top + step], cv2.COLOR_RGB2RGBA, dst=target[top : top + step])
 

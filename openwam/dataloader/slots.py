@@ -43,7 +43,7 @@ def _lender_named(name: str) -> Lender:
 class Loan:
     """Unpickles as the slot's bytes, which go back when the last view of them is dropped."""
 
-    lender: "Lender"
+    lender: Lender
     link: str
     name: str
 

@@ -28,7 +28,7 @@ _LUMA_WEIGHTS = {
 }
 _SMALL_SOURCE_PIXELS = 256 * 256
 # From av 17 on, a reformatter starts threads unless told not to.
-_ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
+ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
 
 
 def draw_frame(frame: av.VideoFrame, tile: np.ndarray) -> None:
@@ -90,7 +90,7 @@ class _Scaler:
                 target[::2], target[1::2] = doubled, doubled[: len(target) // 2]
 
     def _resized(self, frame: av.VideoFrame, pixels: str) -> av.VideoFrame:
-        return self._reformatter.reformat(frame, *self._size, pixels, **_ONE_THREAD)
+        return self._reformatter.reformat(frame, *self._size, pixels, **ONE_THREAD)
 
 
 _scalers: ThreadCache[_Scaler] = ThreadCache(16)
