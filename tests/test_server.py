@@ -257,7 +257,8 @@ def test_32_clients_that_drop_and_reset_get_only_their_own_actions(bundle, mode)
     ],
 )
 @pytest.mark.parametrize("mode", ["sync", "async"])
-def test_a_failing_policy_gets_an_error_and_the_episode_goes_on(bundle, mode, result, text):
+def test_a_failing_policy_gets_an_error_and_the_episode_goes_on(bundle, mode, result, text, caplog):
+    caplog.set_level("CRITICAL")  # pytest-xdist cannot report a log that holds half a character.
     results = [np.ones((2, 3)), result, np.full((2, 3), 5)]
 
     def policy(_):
