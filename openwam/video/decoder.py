@@ -135,7 +135,7 @@ class Video:
             known[keyframe] = known.get(last, last)
         return known[keyframe]
 
-    def _packet(self, position: int) -> av.Packet:
+    def _stored(self, position: int) -> av.Packet:
         offset, size = int(self.index.offsets[position]), int(self.index.sizes[position])
         if size <= 0 or not 0 <= offset <= self._size - size:
             raise _Damage("its data is not in the file")
@@ -143,6 +143,10 @@ class Video:
         self.file.seek(offset)
         if self.file.readinto(packet) != size:  # type: ignore[attr-defined]
             raise _Damage("the file ends early")
+        return packet
+
+    def _packet(self, position: int) -> av.Packet:
+        packet = self._stored(position)
         if self.index.format.has_start_codes:
             data = annexb.with_lengths(bytes(packet))
             packet = av.Packet(len(data))

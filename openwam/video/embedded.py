@@ -2,14 +2,49 @@
 
 import struct
 from collections.abc import Hashable
+from copy import copy
 from typing import BinaryIO
 
 import av
+import numpy as np
 
+from openwam.caching import ThreadCache
 from openwam.errors import DataError
-from openwam.video import annexb, matroska
+from openwam.video import annexb, hevc, matroska
 from openwam.video.decoder import Video
 from openwam.video.index import VideoIndex, read_mp4_index
+
+_HEAD_BYTES = 16
+_is_whole: ThreadCache[bool] = ThreadCache(1024)
+
+
+class _RawVideo(Video):
+    """Nothing states the size of its last packet, and a decoder fills a cut slice up with zeros."""
+
+    _filler: bytes | None = None  # Set on the copies that check the end.
+
+    def _stored(self, position: int) -> av.Packet:
+        packet = super()._stored(position)
+        if position < len(self.index.sizes) - 1:
+            return packet
+        if self._filler is not None:
+            return av.Packet(bytes(packet) + self._filler)
+        frame = int(self.index.rank_of_packet[position])
+        ends_in_slice = hevc.kind(annexb.split(bytes(packet))[-1]) < hevc.VPS
+        if ends_in_slice and not _is_whole.get(self.version, lambda: self._ignores_filler(frame)):
+            raise self._damaged(frame, "the stream ends in the middle of it")
+        return packet
+
+    def _ignores_filler(self, frame: int) -> bool:
+        """The coding is arithmetic: if zeros and ones give one picture, so would any other bits."""
+
+        def decoded(filler: bytes) -> np.ndarray:
+            trial = copy(self)
+            trial._filler = filler
+            [(_, picture)] = trial.decode([frame])
+            return picture.to_ndarray(format="rgb24")
+
+        return np.array_equal(decoded(b""), decoded(b"\xff" * 64))
 
 
 def embedded_video(file: BinaryIO, name: str, version: Hashable) -> Video:
@@ -27,19 +62,27 @@ def embedded_video(file: BinaryIO, name: str, version: Hashable) -> Video:
                 f"{name} cannot be read as a video: {error}. Download or record it again."
             ) from error
 
-    return Video(file, name, version, read_index)
+    file.seek(0)
+    return (_RawVideo if _is_raw(file.read(_HEAD_BYTES)) else Video)(
+        file, name, version, read_index
+    )
 
 
 def container_format(file: BinaryIO) -> str:
     """FFmpeg's name for it."""
     file.seek(0)
-    head = file.read(16)
+    head = file.read(_HEAD_BYTES)
     if head.startswith(matroska.MAGIC):
         return "matroska"
     if head[4:8] == b"ftyp":
         return "mp4"
-    if head.startswith(b"\0\0") and head.lstrip(b"\0").startswith(b"\1"):
+    if _is_raw(head):
         return "hevc"
     if not head:
         raise ValueError("it is empty")
     raise ValueError(f"it starts with {head[:8].hex(' ')}, unlike raw H.265, Matroska and MP4")
+
+
+def _is_raw(head: bytes) -> bool:
+    is_mp4 = head[4:8] == b"ftyp"  # The size of its first box may look like a start code.
+    return head.startswith(b"\0\0") and head.lstrip(b"\0").startswith(b"\1") and not is_mp4
