@@ -188,6 +188,22 @@ def test_a_damaged_bundle(old, new, message, tmp_path):
         load_bundle(tmp_path)
 
 
+def test_an_altered_bundle_is_refused_and_a_reformatted_one_is_not(recording, tmp_path):
+    path = save_bundle(recording.build(), tmp_path)
+    saved = load_bundle(tmp_path)
+    document = json.loads(path.read_text())
+    path.write_text(json.dumps(document, sort_keys=True), "utf-8-sig")
+    assert load_bundle(tmp_path) == saved
+    [source] = document["sources"].values()
+    source["pipeline"]["action"]["statistics"]["max"][0] += 1
+    path.write_text(json.dumps(document))
+    with pytest.raises(DatasetError, match=r"altered .* delete its `checksum`"):
+        load_bundle(tmp_path)
+    del document["checksum"]
+    path.write_text(json.dumps(document))
+    assert load_bundle(tmp_path) != saved
+
+
 def test_choosing_the_episode_to_replay(tmp_path):
     hdf5_releases.robotwin(tmp_path, "lift_pot")
     made = hdf5_releases.robotwin(tmp_path, "open_door", lengths=(5, 9), seed=1)

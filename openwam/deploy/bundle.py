@@ -17,6 +17,7 @@ from openwam.deploy.tensor import TensorPipeline
 from openwam.errors import ConfigError, DataError, DatasetError, MissingFileError, listing
 from openwam.files import published_whole
 from openwam.sources.folder import DatasetFolder
+from openwam.stats.store import digest
 from openwam.text.settings import TextSettings
 
 FILE_NAME = "openwam_bundle.json"
@@ -66,7 +67,8 @@ def save_bundle(dataset: Any, folder: Folder, overwrite: bool = False) -> Path:
     }
     path.parent.mkdir(parents=True, exist_ok=True)
     with published_whole(path) as partial, partial.open("x", encoding="utf-8") as file:
-        json.dump({"format_version": FORMAT_VERSION, "sources": entries}, file, indent=1)
+        head = {"format_version": FORMAT_VERSION, "checksum": _checksum(entries)}
+        json.dump(head | {"sources": entries}, file, indent=1)
         file.flush()
         os.fsync(file.fileno())
     return path
@@ -105,13 +107,29 @@ def _essence(sources: Mapping[str, _Entry | Source]) -> dict[str, Any]:
     return essence
 
 
+def _checksum(entries: Mapping[str, Any]) -> str:
+    """Of what the server acts on. Other JSON tools may write 1.0 as 1, and -0.0 as 0."""
+
+    def number(text: str) -> float:
+        return float(text) + 0.0
+
+    pipelines = json.dumps({name: entry["pipeline"] for name, entry in entries.items()})
+    return digest(json.loads(pipelines, parse_int=number, parse_float=number))
+
+
 def _read(path: Path) -> dict[str, _Entry]:
     match DatasetFolder(path.parent, follow_links=True).read_json(path.name):
         case {"format_version": int(version)} if version > FORMAT_VERSION:
             raise DataError(f"{path} has format version {version}. Upgrade openwam to read it.")
-        case {"format_version": 1, "sources": dict(entries)} if entries:
+        case {"format_version": 1, "sources": dict(entries)} as document if entries:
             try:
-                return {name: _Entry.parse(entry) for name, entry in entries.items()}
+                sources = {name: _Entry.parse(entry) for name, entry in entries.items()}
             except DatasetError as error:
                 raise DataError(f"{path} is damaged. {error}") from None
+            if "checksum" in document and document["checksum"] != _checksum(entries):
+                raise DataError(
+                    f"{path} has been altered since it was saved. Restore it or, if you meant the "
+                    "change, delete its `checksum`."
+                )
+            return sources
     raise DataError(f"{path} is not a bundle: it needs `format_version` and `sources`.")
