@@ -82,3 +82,11 @@ def test_a_failure_is_named_and_the_others_are_prepared(prepare, tmp_path, drawn
 
 def test_a_folder_for_the_frames_is_needed(prepare):
     assert "add frame_cache_dir=FOLDER" in prepare("frame_cache_dir=null")[0]
+
+
+def test_a_mixture_needs_no_text_cache_yet(openwam, recording):
+    source = recording.config(text_embedding_cache_dir="texts")
+    inner = {"type": "mixture", "datasets": [source]}
+    mixture = {"type": "mixture", "datasets": {"a": inner}, "frame_cache_dir": "frames"}
+    Path("c.yaml").write_text(yaml.safe_dump(mixture))
+    assert openwam("prepare", "c.yaml")[0] == 0 and len(files()) == 3

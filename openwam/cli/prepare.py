@@ -2,7 +2,7 @@
 
 import warnings
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -30,7 +30,7 @@ def prepare(
     from openwam.dataloader.prepare import Preparation
     from openwam.dataloader.registry import build_dataset
 
-    settings.pop("text_embedding_cache_dir", None)  # That cache may not be filled yet.
+    _leave_out_text(settings)
     datasets = [build_dataset(settings)]
     if not settings.get("split"):
         with suppress(EmptySplitError), warnings.catch_warnings(action="ignore"):
@@ -54,3 +54,13 @@ def prepare(
     if failures:
         raise DataError(f"{failures} of {len(job)} episodes failed. The others are prepared.")
     print(f"Frames: {listing(job.folders)}")
+
+
+def _leave_out_text(config: dict[str, Any]) -> None:
+    """Also of a mixture's sources: those caches may not be filled yet."""
+    config.pop("text_embedding_cache_dir", None)
+    sources = config.get("datasets")
+    sources = list(sources.values()) if isinstance(sources, dict) else sources
+    for source in sources if isinstance(sources, list) else ():
+        if isinstance(source, dict):
+            _leave_out_text(source)
