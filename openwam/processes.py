@@ -1,9 +1,15 @@
-"""Worker processes that do not outlive the one that started them."""
+"""How many workers to start, and how they end with the process that started them."""
 
 import multiprocessing
 import os
+import sys
 import threading
 from functools import cache
+
+
+def cores() -> int:
+    """Those that a job scheduler has left to this process, on systems that tell."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def die_with_parent() -> None:

@@ -78,7 +78,7 @@ def test_sorted_tied_and_far_off_columns_equal_numpy():
 
 
 def test_at_most_four_workers_and_eight_pending_tasks(monkeypatch):
-    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr("openwam.stats.summary.cores", lambda: 64)
     threads, finished, backlog = set(), [], []
 
     def task():

@@ -1,7 +1,6 @@
 """From the base64 pictures of an observation to the canvas that the policy was trained on."""
 
 import io
-import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,11 +16,12 @@ from openwam.deploy.messages import ObsValidationError
 from openwam.errors import listing, suggestion
 from openwam.extras import import_extra
 from openwam.pictures import FORMATS, PICTURE_ERRORS, open_picture, stretched
+from openwam.processes import cores
 from openwam.wire import CAMERA_SLOTS
 
 MAX_IMAGE_PIXELS = 4096 * 4096
 # One pool bounds the memory of decoded pictures, however many clients there are.
-_decoders = ThreadPoolExecutor(min(os.cpu_count() or 1, 16), "decoder")
+_decoders = ThreadPoolExecutor(min(cores(), 16), "decoder")
 
 Pictures = dict[str, bytes]  # Slot -> an encoded picture.
 

@@ -5,9 +5,7 @@ it held.
 """
 
 import multiprocessing
-import os
 import signal
-import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -23,12 +21,12 @@ from openwam.executors.base import (
     Result,
     attempt,
 )
-from openwam.processes import die_with_parent
+from openwam.processes import cores, die_with_parent
 
 
 class LocalProcesses:
     def __init__(self, workers: int | None = None) -> None:
-        self._workers = workers or _cores()
+        self._workers = workers or cores()
 
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item]
@@ -38,11 +36,6 @@ class LocalProcesses:
             yield from map(pool.result, range(len(items)))
         finally:
             pool.close()
-
-
-def _cores() -> int:
-    """Those that a job scheduler has left to this process, on systems that tell."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class _Pool:

@@ -20,6 +20,7 @@ from openwam.pack.folders import FolderName
 from openwam.pack.instances import Layout
 from openwam.pack.settings import PpsgRecipe, Recipe
 from openwam.pack.writing import file_texts, is_written, write_folder
+from openwam.processes import cores
 
 if TYPE_CHECKING:
     from openwam.pack.batches import Batch
@@ -94,7 +95,7 @@ def _generate(
     recipe: Recipe, root: str | Path, workers: int | None, progress: bool
 ) -> tuple[str, str]:
     if workers is None:
-        workers = os.cpu_count() or 1
+        workers = cores()
     if not 1 <= workers <= _MAX_WORKERS:
         raise ConfigError(f"`workers` is {workers}, but it must be from 1 to {_MAX_WORKERS}.")
     kind = f"{'gt' if isinstance(recipe, PpsgRecipe) else 'rand'}_{recipe.obj_dim}d"

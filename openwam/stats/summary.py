@@ -5,7 +5,6 @@ kept.
 """
 
 import math
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,6 +14,7 @@ import numpy as np
 
 from openwam.errors import DataError
 from openwam.executors.base import Executor, Failure, ambient_executor
+from openwam.processes import cores
 
 FIELDS = ("mean", "std", "min", "max", "q01", "q99")
 MAX_WORKERS = 4
@@ -142,7 +142,7 @@ def _reduce(totals: Summaries, task: Task) -> Summaries:
 
 def _on_threads(tasks: Iterable[Task], totals: Summaries) -> Iterator[Summaries]:
     pending: deque[Future[Summaries]] = deque()
-    with ThreadPoolExecutor(min(MAX_WORKERS, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(MAX_WORKERS, cores())) as pool:
         for task in tasks:
             pending.append(pool.submit(_reduce, totals, task))
             if len(pending) == MAX_PENDING:
