@@ -32,7 +32,7 @@ Codec = Annotated[
 Crf = Annotated[
     int | None,
     typer.Option(
-        help="Lower is better and larger. By default 18 (h264), 20 (hevc) or 30 (av1).",
+        help="Lower is better and larger. By default 18, or 30 (av1).",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -42,7 +42,8 @@ Gop = Annotated[
 Preset = Annotated[
     str | None,
     typer.Option(
-        help="The encoder's speed. By default veryfast, or 12 (av1).", rich_help_panel=_PANEL
+        help="The encoder's speed. By default veryfast (h264), ultrafast (hevc) or 12 (av1).",
+        rich_help_panel=_PANEL,
     ),
 ]
 Height = Annotated[

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, cast
@@ -36,9 +36,9 @@ _CODECS = {
     "h264": _Codec("libx264", 18, range(52), "veryfast", _X26X_PRESETS, {}),
     "hevc": _Codec(
         "libx265",
-        20,
+        18,
         range(52),
-        "veryfast",
+        "ultrafast",  # The next preset takes three times as long, for files a fifth smaller.
         _X26X_PRESETS,
         # lerobot cannot seek in open GOPs, and joins clips without regard to their headers.
         {
@@ -55,9 +55,9 @@ _CODECS = {
 @dataclass(frozen=True)
 class Encoding:
     codec: str = "h264"  # h264, hevc or av1.
-    crf: int | None = None  # Lower is better and larger. By default 18, 20 and 30.
+    crf: int | None = None  # Lower is better and larger. By default 18, or 30 for av1.
     gop: int = 2  # Frames from one keyframe to the next.
-    preset: str | None = None  # By default veryfast, veryfast and 12.
+    preset: str | None = None  # By default veryfast, ultrafast and 12.
     height: int | None = None  # Taller frames shrink to this, and keep their proportions.
 
     def __post_init__(self) -> None:
@@ -74,6 +74,11 @@ class Encoding:
             raise ConfigError(f"--gop is {self.gop}, but must be 1 to 1,000,000.")
         if self.height is not None and (self.height < 2 or self.height % 2):
             raise ConfigError(f"--height is {self.height}, but must be even and positive.")
+
+    def with_defaults(self) -> "Encoding":
+        codec = _CODECS[self.codec]
+        crf = codec.crf if self.crf is None else self.crf
+        return replace(self, crf=crf, preset=self.preset or codec.preset)
 
     def size_of(self, height: int, width: int) -> tuple[int, int]:
         """The height and width at which a frame is stored."""
@@ -137,12 +142,9 @@ def _size(frame: av.VideoFrame) -> str:
 def _add_stream(
     container: Any, frame: av.VideoFrame, fps: float, encoding: Encoding
 ) -> VideoStream:
-    codec = _CODECS[encoding.codec]
-    options = codec.options | {
-        "crf": str(codec.crf if encoding.crf is None else encoding.crf),
-        "g": str(encoding.gop),
-        "preset": encoding.preset or codec.preset,
-    }
+    codec, encoding = _CODECS[encoding.codec], encoding.with_defaults()
+    chosen = {"crf": encoding.crf, "g": encoding.gop, "preset": encoding.preset}
+    options = codec.options | {name: str(value) for name, value in chosen.items()}
     stream = cast(VideoStream, container.add_stream(codec.encoder, frame_rate(fps), options))
     context = stream.codec_context
     context.height, context.width = encoding.size_of(frame.height, frame.width)

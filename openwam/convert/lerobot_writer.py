@@ -68,7 +68,7 @@ def convert(
     settings = {
         "fps": output.fps,
         "format": output.format,
-        "encoding": output.encoding and asdict(output.encoding),
+        "encoding": output.encoding and asdict(output.encoding.with_defaults()),
         "robot_type": output.robot_type,
         "options": output.options,
     }
