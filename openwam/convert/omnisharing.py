@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -24,6 +24,7 @@ from openwam.sources.folder import DatasetFolder, named_folders, read_exclusions
 from openwam.sources.omnisharing import Episode, Stage
 from openwam.sources.omnisharing.cameras import EYES
 from openwam.sources.omnisharing.clocks import MAX_GAP_MS
+from openwam.sources.omnisharing.episode import opened_episode
 from openwam.sources.omnisharing.hands import POSE
 from openwam.sources.omnisharing.layout import Layout
 from openwam.sources.omnisharing.names import EpisodeName, HandModel, hdf5_files, numbered
@@ -75,7 +76,7 @@ def convert_omnisharing(
         output.encoding or Encoding(), choices.copy, output.format == "v2.1", choices.max_gap_ms
     )
     recordings = [Recording(name, _version(folder, name)) for name in names]
-    read = partial(_read, folder, choices, contents, rules, output.fps)
+    read = partial(_read, folder, partial(_converted, choices, contents, rules, output.fps))
     return convert(target, recordings, read, output, executor, skip_bad)
 
 
@@ -105,17 +106,13 @@ def _version(folder: DatasetFolder, name: str) -> str:
 
 
 def _contents(folder: DatasetFolder, choices: Choices, name: str) -> _Contents:
-    episode = Episode(folder.file(name))
-    tracked = episode.objects if choices.objects else {}
-    return _Contents(
-        [
-            name
-            for name, stream in episode.cameras.items()
-            if choices.cameras or stream.part not in EYES
-        ],
-        Layout.of(episode, choices.tactile),
-        {key: thing.values[:1].size for key, thing in tracked.items()},
-    )
+    with opened_episode(folder.file(name)) as episode:
+        tracked, streams = episode.objects if choices.objects else {}, episode.cameras.items()
+        return _Contents(
+            [name for name, stream in streams if choices.cameras or stream.part not in EYES],
+            Layout.of(episode, choices.tactile),
+            {key: thing.values[:1].size for key, thing in tracked.items()},
+        )
 
 
 def _survey(
@@ -145,13 +142,21 @@ def _survey(
 
 def _read(
     folder: DatasetFolder,
+    converted: Callable[[Episode, str], lerobot.Episode],
+    recording: Recording,
+) -> lerobot.Episode:
+    with opened_episode(folder.file(recording.name)) as episode:
+        return converted(episode, recording.name)
+
+
+def _converted(
     choices: Choices,
     contents: _Contents,
     rules: VideoRules,
     fps: float,
-    recording: Recording,
+    episode: Episode,
+    source_path: str,
 ) -> lerobot.Episode:
-    episode = Episode(folder.file(recording.name))
     if not len(episode):
         raise DataError("it has no rows.")
     if not (task := choices.task or episode.task):
@@ -182,7 +187,7 @@ def _read(
         columns,
         videos,
         features,
-        {"source_path": recording.name} | details,
+        {"source_path": source_path} | details,
         clock=(clock.microseconds - clock.microseconds[0]) / 1e6 if clock else None,
         robot_type=f"paxini_{episode.hand_model}",
     )

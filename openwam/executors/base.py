@@ -38,7 +38,7 @@ class Executor(Protocol):
         """
 
 
-# For work that starts deep inside a reader's constructor: its statistics.
+# For work that starts deep inside a reader's constructor: its index and statistics.
 ambient_executor: ContextVar[Executor | None] = ContextVar("ambient_executor", default=None)
 
 

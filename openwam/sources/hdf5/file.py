@@ -22,9 +22,15 @@ class Hdf5File:
 
     def __init__(self, path: str, h5py: Any, file: Any) -> None:
         self.path, self._h5py, self._file = path, h5py, file
+        self._nodes: dict[str, Any] = {}
 
     def get(self, name: str) -> Any:
         """An h5py group or dataset, or None. A link could lead to any file on the machine."""
+        if name not in self._nodes:
+            self._nodes[name] = self._find(name)
+        return self._nodes[name]
+
+    def _find(self, name: str) -> Any:
         node, h5py = self._file, self._h5py
         for part in name.encode().strip(b"/").split(b"/"):
             if not (isinstance(node, h5py.h5g.GroupID) and part and node.links.exists(part)):

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from openwam.errors import DataError, MissingFileError
+from openwam.errors import DataError, MissingFileError, listing
+from openwam.executors.base import Failure, InProcess, ambient_executor
+from openwam.extras import import_extra
 from openwam.shared import SharedArray
 from openwam.sources.folder import EXCLUSIONS_FILE, DatasetFolder
 from openwam.sources.hdf5.file import Hdf5File, open_hdf5
@@ -116,16 +118,37 @@ class Hdf5Source:
         return self._unusable(str(error), {self.names[episode]: error})
 
     def _measure(self, names: Sequence[str]) -> list[int]:
-        lengths, failures = [], {}
-        for name in tqdm(names, f"Indexing {self.folder.root}", unit=" files", delay=2):
-            try:
-                lengths.append(self._count_steps(name))
-            except DataError as error:
-                failures[name] = error
-        for first in failures.values():
-            count = f"{len(failures)} of {len(self.names)} files cannot be read. "
-            raise self._unusable(f"{count * (len(failures) > 1)}{first}", failures) from first
+        """Every bad file is found now, rather than one by one in the middle of training."""
+        import_extra("h5py", "hdf5")  # Or the files would be blamed for its absence.
+        groups = [names[at : at + _BLOCK_EPISODES] for at in range(0, len(names), _BLOCK_EPISODES)]
+        executor, lengths, failures = ambient_executor.get() or InProcess(), [], {}
+        title = f"Indexing {self.folder.root}"
+        with tqdm(desc=title, total=len(names), unit=" files", delay=2) as progress:
+            for group, results in zip(groups, executor.map(self._count_all, groups), strict=True):
+                if isinstance(results, Failure):
+                    raise DataError(f"{self.folder.root}, one of {listing(group)}: {results.cause}")
+                for name, result in zip(group, results, strict=True):
+                    if isinstance(result, DataError):
+                        failures[name] = result
+                    else:
+                        lengths.append(result)
+                progress.update(len(group))
+        if failures:
+            raise self._unusable(self._describe(failures), failures)
         return lengths
+
+    def _count_all(self, names: Sequence[str]) -> list[int | DataError]:
+        results: list[int | DataError] = []
+        for name in names:
+            try:
+                results.append(self._count_steps(name))
+            except DataError as error:
+                results.append(error.with_traceback(None))
+        return results
+
+    def _describe(self, failures: Mapping[str, DataError]) -> str:
+        count = f"{len(failures)} of {len(self.names)} files cannot be read. "
+        return f"{count * (len(failures) > 1)}{next(iter(failures.values()))}"
 
     def _unusable(self, message: str, failures: Mapping[str, Exception]) -> UnusableFilesError:
         error, files = UnusableFilesError(message), zip(self.numbers, self.names, strict=True)

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -60,12 +61,10 @@ class Episode:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = os.path.abspath(os.path.expanduser(path))
-        if not os.path.isfile(self.path):
-            raise MissingFileError(f"{self.path} is not a file.")
+        self.file = _episode_file(path)
+        self.path = self.file.path
         self.name = EpisodeName.parse(self.path)
         self.stage, self.hand_model = self.name.stage, self.name.hand_model
-        self.file = EpisodeFile(self.path, file_version(self.path))
         with self.file.open() as file:
             groups = hand_groups(file, OBSERVATION)
             self._check_stage(file, groups.values())
@@ -233,6 +232,20 @@ class Episode:
                 f"{self.path} is {self.stage} ({self.hand_model}) by its name, but holds {found}. "
                 "Correct its suffix: none, _glove, _mano, _dh13 or _dh5."
             )
+
+
+@contextmanager
+def opened_episode(path: str) -> Iterator[Episode]:
+    """An episode whose file stays open for the block, which makes reading many parts faster."""
+    with _episode_file(path).held_open():
+        yield Episode(path)
+
+
+def _episode_file(path: str | os.PathLike[str]) -> EpisodeFile:
+    path = os.path.abspath(os.path.expanduser(path))
+    if not os.path.isfile(path):
+        raise MissingFileError(f"{path} is not a file.")
+    return EpisodeFile(path, file_version(path))
 
 
 def detect_stage(path: str | os.PathLike[str]) -> Stage:

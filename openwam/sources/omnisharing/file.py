@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from openwam.sources.hdf5.file import MAX_COLUMN_BYTES, Hdf5File, open_hdf5
 
 OBSERVATION, ACTION = "dataset/observation", "dataset/action"
 _MAX_JSON_BYTES = 2**20
+_held: ContextVar[tuple["EpisodeFile", Hdf5File] | None] = ContextVar("held_file", default=None)
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,23 @@ class EpisodeFile:
 
     @contextmanager
     def open(self) -> Iterator[Hdf5File]:
+        if (held := _held.get()) and held[0] == self:
+            yield held[1]
+            return
         if file_version(self.path) != self.version:
             raise DataError(f"{self.path} has changed since it was opened. Open it again.")
         with open_hdf5(self.path) as file:
             yield file
+
+    @contextmanager
+    def held_open(self) -> Iterator[None]:
+        """The reads of this block share one opening. None of them may outlast it."""
+        with self.open() as file:
+            token = _held.set((self, file))
+            try:
+                yield
+            finally:
+                _held.reset(token)
 
 
 def first_present(file: Hdf5File, *names: str) -> str | None:

@@ -1,11 +1,10 @@
 """A hand's joints, wrist pose and tactile pads."""
 
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,7 @@ class Columns(Mapping[str, np.ndarray]):
     """An array [rows, width] whose columns have names. Indexing by name gives a view."""
 
     array: np.ndarray
-    places: Mapping[str, Any]  # A column, or a slice of them.
+    places: Mapping[str, int | slice]
     origin: str
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -53,7 +52,7 @@ class Columns(Mapping[str, np.ndarray]):
 
     @property
     def widths(self) -> dict[str, int]:
-        return {name: math.prod(self[name].shape[1:]) for name in self}
+        return {name: len(columns) for name, columns in self._spans.items()}
 
     def positions(self, widths: Mapping[str, int]) -> np.ndarray:
         """The columns of those names in that order, which must all be there, at those widths."""
@@ -64,12 +63,18 @@ class Columns(Mapping[str, np.ndarray]):
             raise DataError(
                 f"{self.origin} lacks columns that the other episodes have: {listing(other, 6)}."
             )
-        columns = np.arange(self.array.shape[1])
-        return np.hstack([columns[:0], *(columns[self.places[name]] for name in widths)])
+        return np.fromiter(chain.from_iterable(self._spans[name] for name in widths), np.intp)
 
     def take(self, names: Sequence[str]) -> np.ndarray:
         """Single columns, [rows, len(names)]."""
         return self.array[:, self.positions(dict.fromkeys(names, 1))]
+
+    @cached_property
+    def _spans(self) -> dict[str, range]:
+        return {
+            name: range(at.start, at.stop) if isinstance(at, slice) else range(at, at + 1)
+            for name, at in self.places.items()
+        }
 
 
 class Hand:

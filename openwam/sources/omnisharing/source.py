@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from openwam.caching import ThreadCache
-from openwam.errors import DataError, DatasetError
+from openwam.errors import DataError
 from openwam.files import file_version
 from openwam.sources.folder import EXCLUSIONS_FILE, DatasetFolder
 from openwam.sources.hdf5 import Hdf5Source
 from openwam.sources.omnisharing.cameras import CoverageError, Stream
-from openwam.sources.omnisharing.episode import Episode
+from openwam.sources.omnisharing.episode import Episode, opened_episode
 from openwam.sources.omnisharing.layout import Layout
 from openwam.sources.omnisharing.names import EpisodeName
 from openwam.video.scale import draw_frame
@@ -37,7 +37,7 @@ class Needs:
 
 class OmniSharingSource(Hdf5Source):
     def __init__(self, folder: DatasetFolder, files: Mapping[int, str], needs: Needs) -> None:
-        self.needs, self._failures = needs, dict[str, DatasetError]()
+        self.needs = needs
         self.rules = f"omnisharing {_RULES_VERSION} {needs.cameras} {needs.max_gap_ms}"
         key = f"{self.rules} {needs.skip_uncovered} {needs.layout} {needs.needs_task}"
         columns = dict.fromkeys(("action", "state") if needs.layout.joints else ())
@@ -49,11 +49,7 @@ class OmniSharingSource(Hdf5Source):
     def damaged(self, episode: int, problem: str) -> DataError:
         return super().damaged(episode, f"{problem} Its number is {self.numbers[episode]}.")
 
-    def _measure(self, names: Sequence[str]) -> list[int]:
-        """Every bad file is found now, rather than one by one in the middle of training."""
-        lengths, failures = super()._measure(names), self._failures
-        if not failures:
-            return lengths
+    def _describe(self, failures: Mapping[str, DataError]) -> str:
         causes = "".join(f"\n  {error}" for error in list(failures.values())[:_LISTED_FAILURES])
         numbers = [EpisodeName.parse(name).number for name in failures]
         remedy = (
@@ -62,28 +58,28 @@ class OmniSharingSource(Hdf5Source):
             else f"To leave them out, add their numbers to {self.folder.path(EXCLUSIONS_FILE)}: "
             f'{{"episode_indices": {numbers}}}.'
         )
-        count = f"{len(failures)} of {len(self.names)} episodes"
-        raise self._unusable(f"{count} cannot be used:{causes}\n{remedy}", failures)
+        return f"{len(failures)} of {len(self.names)} episodes cannot be used:{causes}\n{remedy}"
 
     def _count_steps(self, name: str) -> int:
         needs = self.needs
         try:
-            episode = Episode(self.folder.path(name))
-            needs.read(episode)
-            needs.layout.pad_columns(episode)
-            if needs.needs_task and not episode.task:
-                raise DataError(f"{episode.path} has no task text. Set `prompt`.")
-            clock, rows = episode.timeline(needs.cameras)
-            for camera in needs.cameras:
-                episode.camera(camera).aligned_to(clock, rows, needs.max_gap_ms)
-            return rows
-        except DatasetError as error:
-            if not (needs.skip_uncovered and isinstance(error, CoverageError)):
-                self._failures[name] = error
-            return 0
+            with opened_episode(self.folder.path(name)) as episode:
+                needs.read(episode)
+                needs.layout.pad_columns(episode)
+                if needs.needs_task and not episode.task:
+                    raise DataError(f"{episode.path} has no task text. Set `prompt`.")
+                clock, rows = episode.timeline(needs.cameras)
+                for camera in needs.cameras:
+                    episode.camera(camera).aligned_to(clock, rows, needs.max_gap_ms)
+                return rows
+        except CoverageError:
+            if needs.skip_uncovered:
+                return 0
+            raise
 
     def _read(self, episode: int) -> dict[str, np.ndarray]:
-        return self.needs.read(self.episode(episode))
+        with opened_episode(self.path(episode)) as recording:
+            return self.needs.read(recording)
 
 
 class AlignedCamera:
