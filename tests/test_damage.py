@@ -10,11 +10,14 @@ import numpy as np
 import omnisharing_files
 import pyarrow.parquet as pq
 import pytest
+from conversions import FPS, made_up, windows
+from diagnosis import alarms
 from hdf5_releases import robodojo, robotwin
 from piles import write_example
 from recordings import record
 
 from openwam import DatasetError
+from openwam.convert.lerobot_writer import write_lerobot
 from openwam.dataloader import build_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::openwam.DatasetWarning")
@@ -107,6 +110,39 @@ def test_altered_statistics_are_computed_again(recording):
     np.testing.assert_array_equal(recording.build().normalization_stats["max"], highest)
     given = recording.build(normalization_stats_path=str(path))
     np.testing.assert_array_equal(given.normalization_stats["max"], highest + 1)
+
+
+@pytest.mark.parametrize("version", ["v3.0", "v2.1"])
+def test_an_episode_with_rows_is_not_taken_for_empty(tmp_path, version):
+    made = record(tmp_path, version=version, per_file=1)
+    if version == "v3.0":
+        made.set_episodes({"length": [12, 0, 7]})
+    else:
+        path = tmp_path / "meta/episodes.jsonl"
+        path.write_text(path.read_text().replace('"length": 20', '"length": 0'))
+    shape_meta = {
+        "images": [{"key": "head", "raw_shape": [3, 64, 96], "shape": [3, 64, 96]}],
+        "action": [{"key": "default", "raw_shape": 3, "shape": 3}],
+        "state": [{"key": "default", "raw_shape": 2, "shape": 2}],
+    }
+    tensors = {"type": "robot_video", "dataset_dir": tmp_path, "shape_meta": shape_meta}
+    for config in (made.config(), tensors):
+        with pytest.raises(DatasetError, match=r"episode 1: .* 0 rows, but .* holds 20"):
+            build_dataset(config)
+    assert alarms(tmp_path) == alarms(made.config()) == {"damaged-rows": [1]}
+    assert len(made.build(episodes=[0, 2])) == 19
+    pq.write_table(pq.read_table(made.data_file(1))[:0], made.data_file(1))
+    assert len(made.build()) == 19 and alarms(tmp_path) == {"empty-episode": [1]}
+
+
+def test_a_changed_value_in_converted_data_is_noticed(tmp_path):
+    episode = made_up(0)
+    write_lerobot(tmp_path / "data", [episode], FPS)
+    (path,) = tmp_path.glob("data/data/*/*.parquet")
+    value = episode.columns["action"][3, 1].tobytes()
+    path.write_bytes(path.read_bytes().replace(value, np.float32(7).tobytes()))
+    with pytest.raises(DatasetError, match="checksum"):
+        windows(tmp_path / "data")
 
 
 def test_parquet_checksums_are_verified(recording):

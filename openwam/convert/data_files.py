@@ -75,7 +75,9 @@ def write_data(
             table = pa.table({name: staged[name] for name in columns} | numbers)
             if not at:
                 file = stack.enter_context(
-                    pq.ParquetWriter(path, table.schema, use_dictionary=False)
+                    pq.ParquetWriter(
+                        path, table.schema, use_dictionary=False, write_page_checksum=True
+                    )
                 )
             file.write_table(table, row_group_size=episode.length)
             arrays = _numeric(staged, columns) | numbers

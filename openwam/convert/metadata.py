@@ -64,7 +64,8 @@ def write_tasks(root: Path, tasks: Sequence[str], version: str) -> None:
         _append_lines(root / "meta/tasks.jsonl", records)
     else:
         numbers = {"task_index": np.arange(len(tasks))}
-        pd.DataFrame(numbers, pd.Index(tasks, name="task")).to_parquet(root / "meta/tasks.parquet")
+        frame = pd.DataFrame(numbers, pd.Index(tasks, name="task"))
+        frame.to_parquet(root / "meta/tasks.parquet", write_page_checksum=True)
 
 
 class EpisodeTableWriter:
@@ -116,7 +117,8 @@ class EpisodeTableWriter:
                 columns[f"stats/{feature}/{name}"] = _nested_lists(values)
         path = self._root / layout.EPISODES_PATH.format(**place)
         path.parent.mkdir(parents=True, exist_ok=True)
-        pq.write_table(pa.table({"episode_index": np.array(numbers)} | columns), path)
+        table = pa.table({"episode_index": np.array(numbers)} | columns)
+        pq.write_table(table, path, write_page_checksum=True)
 
 
 def _column(values: list[Any]) -> pa.Array:

@@ -136,6 +136,7 @@ def _label_splits(root: LeRobotRoot, selection: Selection, settings: ReaderSetti
             f"The `splits` of {root.folder.path(INFO_FILE)} leave these episodes out of training, "
             f"and they are not used: {listing(outside)}."
         )
+    root.locator.refuse(root.locator.uncounted(selection.episodes[splits != ""]))
     cut_to_hours(splits, numbers, selection.lengths / root.info.fps, settings)
     return splits
 

@@ -140,10 +140,12 @@ class Recording:
     def _choose_episodes(self) -> list[np.ndarray]:
         """Episodes are left out after the split, so that no other one changes sides."""
         root, settings, numbers = self.root, self._settings, self.source.numbers
-        is_used = (self.source.lengths > 0) & ~np.isin(numbers, read_exclusions(root.folder))
+        is_used = ~np.isin(numbers, read_exclusions(root.folder))
         if settings.episodes is not None:
             check_named(settings.episodes, numbers, root.folder.root)
             is_used &= np.isin(numbers, settings.episodes)
+        root.locator.refuse(root.locator.uncounted(np.flatnonzero(is_used)))
+        is_used &= self.source.lengths > 0
         used, skips = np.flatnonzero(is_used), settings.skip_missing_episodes
         root.locator.locate(used)
         cameras = self._cameras if skips or settings.check_video_files else []

@@ -27,7 +27,9 @@ def examine_root(
         root = open_root(path, follow_links)
         table = root.episodes
         notebook.numbers = table.numbers
-        episodes = chosen_episodes(notebook, root.folder, table.lengths, scope.episodes)
+        episodes = chosen_episodes(
+            notebook, root.folder, table.lengths, scope.episodes, root.locator.uncounted
+        )
         form = f"LeRobot {root.info.codebase_version}"
         examined = Examined.of(notebook, form, episodes, table.lengths)
         check_metadata(notebook, root)
@@ -45,7 +47,9 @@ def unopenable_episodes(root: LeRobotRoot) -> list[int]:
     """The numbers of those that could keep a reader from being built."""
     tables = Tables(Notebook(numbers=root.episodes.numbers), root, Scope())
     episodes = np.flatnonzero(root.episodes.lengths)
-    return root.episodes.numbers[np.setdiff1d(episodes, tables.open(episodes))].tolist()
+    uncounted = root.locator.uncounted(np.arange(len(root.episodes)))
+    unopenable = [*np.setdiff1d(episodes, tables.open(episodes)), *uncounted]
+    return root.episodes.numbers[sorted(unopenable)].tolist()
 
 
 def _check_contents(

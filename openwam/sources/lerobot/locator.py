@@ -1,5 +1,8 @@
 """Where each episode's rows really are. The metadata's pointers are only a first guess."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+
 import numpy as np
 
 from openwam.errors import DataError
@@ -73,8 +76,24 @@ class RowLocator:
             for episode in episodes[is_bad].tolist()
         }
 
+    def uncounted(self, episodes: np.ndarray) -> dict[int, str]:
+        """Those that have rows although their length is 0, and would be skipped as empty."""
+        empty = episodes[self._episodes.lengths[episodes] == 0].tolist()
+        self._folder.fetch(list(dict.fromkeys(map(self.pointer, empty))))
+        for episode in empty:
+            name = self.pointer(episode)
+            if not self.is_per_episode:
+                self._search(name)
+            elif self._look_at(name):
+                with suppress(DataError), open_parquet(self._folder.path(name)) as file:
+                    if file.num_rows:
+                        self._episode_problems[episode] = wrong_length(0, file.num_rows, name)
+        return {at: self._episode_problems[at] for at in empty if at in self._episode_problems}
+
     def check(self, episodes: np.ndarray) -> None:
-        problems = self.problems(episodes)
+        self.refuse(self.problems(episodes))
+
+    def refuse(self, problems: Mapping[int, str]) -> None:
         for episode, problem in problems.items():
             raise DataError(
                 f"{self._folder.root}, episode {self._episodes.numbers[episode]}: {problem} "
