@@ -246,6 +246,7 @@ def test_skipping_padding_leaves_only_whole_windows(made):
 @pytest.mark.parametrize("stride", [1, 3])
 def test_statistics_are_those_of_the_rows(made, monkeypatch, is_relative, stride):
     monkeypatch.setattr(sys.modules["openwam.dataloader.robot_video.statistics"], "_TASK_ROWS", 16)
+    monkeypatch.setattr("openwam.sources.lerobot.rows._BATCH_ROWS", 7)
     transforms = [RelativeJointTransform(["default"])] * is_relative
     processor = {"action_state_transforms": transforms, "use_stepwise_action_norm": True}
     dataset = build(made, processor=processor, global_sample_stride=stride)

@@ -4,6 +4,7 @@ import copy
 import multiprocessing
 import os
 import pickle
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -114,8 +115,9 @@ def test_unbatched_loading(recording):
 
 
 def test_a_workers_error_keeps_its_type_and_message(tmp_path):
-    with pytest.raises(FrameError, match="episode 1, camera 'head'"):
+    with pytest.raises(FrameError, match="episode 1, camera 'head'") as caught:
         list(samples(record(tmp_path, frames={1: 5}).build()))
+    traceback.clear_frames(caught.tb)  # Left to the garbage collector, torch waits 5 s a worker.
 
 
 def test_stopping_early_does_not_hang(tmp_path):

@@ -16,6 +16,8 @@ from openwam.dataloader.robot_video.recording import Recording
 from openwam.dataloader.windows import Window, Windows
 from openwam.preview.clips import Masked
 from openwam.preview.names import reader_names, tensor_names
+from openwam.sources.lerobot import LeRobotSource
+from openwam.sources.source import Source
 from openwam.text.prompts import templated
 
 
@@ -55,6 +57,7 @@ def roots_of(dataset: Any) -> list[Root]:
 
 
 def _reader_root(reader: EpisodeReader) -> Root:
+    _expect_few_reads(reader._source, reader._windows)
     return Root(
         path=str(reader._source.folder.root),
         fps=reader.fps,
@@ -93,6 +96,7 @@ def _read_canonical(reader: Any, window: Window) -> Reading:
 
 
 def _tensor_root(dataset: RobotVideoDataset, recording: Recording, frames: FrameCache) -> Root:
+    _expect_few_reads(recording.source, recording.windows)
     settings, modes = dataset._settings, dataset.processor._modes.values()
     words = (mode if isinstance(mode, str) else "{:g}/{:g}".format(*mode) for mode in modes)
     return Root(
@@ -130,6 +134,11 @@ def _read_tensor(dataset: RobotVideoDataset, recording: Recording, window: Windo
     task = settings.override_instruction
     task = task or processor.instructions(recording.task(episode, window.steps.start))[0]
     return Reading(templated(task), after, before)
+
+
+def _expect_few_reads(source: Source, windows: Windows) -> None:
+    if isinstance(source, LeRobotSource) and len(windows):
+        source.expect_few_reads()
 
 
 def _cameras(frames: FrameCache) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from openwam.dataloader.mixture import MixtureDataset
-from openwam.dataloader.windows import locate
+from openwam.dataloader.windows import Window, locate
 from openwam.errors import ConfigError, DataError, listing
 from openwam.preview.clips import Clip
 from openwam.preview.roots import Reading, Root, roots_of
@@ -106,16 +106,21 @@ def _choose(spans: Sequence[range], count: int, rng: np.random.Generator) -> lis
 def _read(
     roots: Sequence[Root], bounds: np.ndarray, count: int, rng: np.random.Generator
 ) -> list[Reading]:
-    def read(index: int) -> Reading:
+    def find(index: int) -> tuple[int, int, Window]:
         part, place = locate(bounds, index)
-        root, window = roots[part], roots[part].windows[place]
-        reading = root.read(window)
-        _check_finite(reading, f"{root.path}, episode {root.numbers[window.entry]}")
+        window = roots[part].windows[place]
+        return part, roots[part].numbers[window.entry], window
+
+    def read(part: int, episode: int, window: Window) -> Reading:
+        reading = roots[part].read(window)
+        _check_finite(reading, f"{roots[part].path}, episode {episode}")
         return reading
 
-    size = sum(vector.values.size for vector in read(0).after.values())
-    count = min(count, max(1, _MOST_VALUES // size))
-    return list(map(read, _progress(spread(int(bounds[-1]), count, rng), "windows")))
+    size = sum(vector.values.size for vector in read(*find(0)).after.values())
+    chosen = spread(int(bounds[-1]), min(count, max(1, _MOST_VALUES // size)), rng)
+    # In the order of the files, which a split need not have.
+    places = sorted(map(find, chosen), key=lambda place: place[:2])
+    return [read(*place) for place in _progress(places, "windows")]
 
 
 def _check_finite(reading: Reading, where: str) -> None:
@@ -124,5 +129,5 @@ def _check_finite(reading: Reading, where: str) -> None:
             raise DataError(f"{where}: the {name} is not finite. Repair it or leave it out.")
 
 
-def _progress(indices: Sequence[int], what: str) -> Iterator[int]:
-    return iter(tqdm(indices, what.strip(), leave=False, delay=1, disable=None))
+def _progress(items: Sequence[Any], what: str) -> Iterator[Any]:
+    return iter(tqdm(items, what.strip(), leave=False, delay=1, disable=None))

@@ -1,6 +1,6 @@
 """What every source offers of its rows. An `episode` argument is a position in the source."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -22,6 +22,17 @@ class RowBatch:
     episodes: np.ndarray
     steps: np.ndarray
     columns: Rows
+
+    @classmethod
+    def joined(cls, batches: Sequence["RowBatch"]) -> "RowBatch":
+        return cls(
+            np.concatenate([batch.episodes for batch in batches]),
+            np.concatenate([batch.steps for batch in batches]),
+            {
+                name: np.concatenate([batch.columns[name] for batch in batches])
+                for name in batches[0].columns
+            },
+        )
 
     def where(self, mask: np.ndarray | slice) -> "RowBatch":
         columns = {name: values[mask] for name, values in self.columns.items()}
@@ -60,6 +71,21 @@ class Source(Protocol):
 
     def damaged(self, episode: int, problem: str) -> DataError:
         """An error that names the episode, and says what to do."""
+
+
+def gathered(
+    blocks: Iterable[np.ndarray], lengths: np.ndarray, least_rows: int
+) -> Iterator[list[np.ndarray]]:
+    """Runs of blocks that are each worth a task. Only the last may have fewer rows."""
+    run, rows = [], 0
+    for block in blocks:
+        run.append(block)
+        rows += lengths[block].sum()
+        if rows >= least_rows:
+            yield run
+            run, rows = [], 0
+    if run:
+        yield run
 
 
 def finite_vectors(

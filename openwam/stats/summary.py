@@ -40,6 +40,8 @@ class _Lowest:
             self.values()
 
     def values(self) -> np.ndarray:
+        if len(self._parts) == 1:
+            return self._parts[0]
         values = np.concatenate(self._parts)
         if len(values) >= self._keep:
             values.partition(self._keep - 1)
@@ -47,6 +49,12 @@ class _Lowest:
             self.bound = values[-1]
         self._parts, self._size = [values], len(values)
         return values
+
+    def around(self, position: float) -> tuple[float, float, float]:
+        """The least value, and those at the ranks on either side of `position`."""
+        rank = math.ceil(position)
+        values = np.partition(self.values(), rank)[: rank + 1]
+        return values.min(), values[: math.floor(position) + 1].max(), values[rank]
 
 
 class Summary:
@@ -90,8 +98,7 @@ class Summary:
         if self._count + skipped_rows != self._total_rows:
             raise RuntimeError(f"Summarized {self._count} rows of {self._total_rows}.")
         position = (self._count - 1) * _TAIL_SHARE
-        around = [0, math.floor(position), math.ceil(position)]
-        ranked = np.array([np.sort(tail.values())[around] for tail in self._tails], np.float64)
+        ranked = np.array([tail.around(position) for tail in self._tails], np.float64)
         extreme, below, above = ranked.T.reshape(3, 2, -1) * np.array([[1], [-1]])
         (least, greatest), (q01, q99) = extreme, below + (above - below) * (position % 1)
         # Rounding in the sums must not move a constant, which a tiny divisor would magnify.
@@ -124,12 +131,15 @@ def summarize(
 def accumulate(
     tasks: Iterable[Task], totals: Summaries, advance: Callable[[int], object] = lambda rows: None
 ) -> None:
-    """Add the named arrays to `totals`. Tasks merge in order, so timing cannot change a bit."""
+    """Add the named arrays to `totals`. Tasks merge in order, so timing cannot change a bit.
+
+    After each task, `advance` gets its rows of the first array.
+    """
     executor = ambient_executor.get()
     for parts in _on_executor(executor, tasks, totals) if executor else _on_threads(tasks, totals):
         for name, part in parts.items():
             totals[name].merge(part)
-        advance(max((part._count for part in parts.values()), default=0))
+        advance(next((part._count for part in parts.values()), 0))
 
 
 def _reduce(totals: Summaries, task: Task) -> Summaries:

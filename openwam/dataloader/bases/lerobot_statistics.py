@@ -12,7 +12,7 @@ from tqdm import tqdm
 from openwam.dataloader.bases.lerobot_episodes import Selection
 from openwam.dataloader.utils.normalization import MODE_FIELDS, pin_rot6d_identity
 from openwam.errors import ConfigError, MissingFileError, listing, warn
-from openwam.sources.source import Rows, Source, finite_vectors
+from openwam.sources.source import Rows, Source, finite_vectors, gathered
 from openwam.stats.store import (
     PROVENANCE,
     Document,
@@ -67,14 +67,9 @@ class TrainingRows:
 
     def tasks(self) -> Iterator[Task]:
         used = None if self._is_whole else self._used_rows()
-        blocks, rows = [], 0
-        for block in self.source.blocks(np.unique(self.selection.episodes)):
-            blocks.append(block)
-            rows += self.source.lengths[block].sum()
-            if rows >= _TASK_ROWS:
-                yield partial(self._read, blocks, used)
-                blocks, rows = [], 0
-        yield partial(self._read, blocks, used)
+        blocks = self.source.blocks(np.unique(self.selection.episodes))
+        for run in gathered(blocks, self.source.lengths, _TASK_ROWS):
+            yield partial(self._read, run, used)
 
     @property
     def _is_whole(self) -> bool:

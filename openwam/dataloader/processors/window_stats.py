@@ -5,6 +5,7 @@ Padding is never counted. Stepwise fields describe step k of all windows that re
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from openwam.stats.summary import FIELDS, Block, Summary, accumulate
 _WINDOWS_AT_ONCE = 8192
 
 Columns = Mapping[str, Mapping[str, np.ndarray]]  # By vector and key, [rows, width].
-# Reads some whole episodes: their lengths, and their rows laid end to end.
-Episodes = Callable[[], tuple[np.ndarray, Columns]]
+# Reads whole episodes, some at a time: their lengths, and their rows laid end to end.
+Episodes = Callable[[], Iterable[tuple[np.ndarray, Columns]]]
 
 
 def window_statistics(
@@ -28,6 +29,7 @@ def window_statistics(
     lengths: np.ndarray,
     num_frames: int,
     stride: int,
+    advance: Callable[[int], object],
 ) -> dict[str, Any]:
     """`lengths` are those of all the episodes that `readers` give."""
     meta, total = processor.meta, int(lengths.sum())
@@ -38,21 +40,24 @@ def window_statistics(
     by_row = type(processor).transformed is BaseProcessor.transformed and all(
         type(step) is PoseRotationTransform for step in processor.action_state_transforms
     )
-    totals = {f"step {k}": Summary(total, action_width) for k in range(len(counts))}
-    totals["state"] = Summary(total, state_width)
+    totals = {"state": Summary(total, state_width)}
+    totals |= {f"step {k}": Summary(total, action_width) for k in range(len(counts))}
     if not by_row:
         totals["action"] = Summary(sum(counts), action_width)
-    arrays = partial(_row_bands if by_row else _window_steps, processor, num_frames, stride)
-    accumulate((partial(arrays, read) for read in readers), totals)
+    split = partial(_row_bands if by_row else _window_steps, processor, num_frames, stride)
+
+    def arrays(read: Episodes) -> Iterator[dict[str, np.ndarray]]:
+        return chain.from_iterable(starmap(split, read()))
+
+    accumulate((partial(arrays, read) for read in readers), totals, advance)
 
     steps: list[Block] = []
     later = Summary(total, action_width)
     for k in reversed(range(len(counts))):
-        part, step = totals[f"step {k}"], Summary(counts[k], action_width)
+        part = totals.pop(f"step {k}")
         if by_row:
             later.merge(part)
-        step.merge(later if by_row else part)
-        steps.insert(0, step.result())
+        steps.insert(0, (later if by_row else part).result(skipped_rows=total - counts[k]))
     action, state = steps[0] if by_row else totals["action"].result(), totals["state"].result()
     steps += steps[-1:] * (num_frames - 1 - len(steps))  # No episode reaches these.
     return {
@@ -64,21 +69,21 @@ def window_statistics(
 
 
 def _row_bands(
-    processor: BaseProcessor, num_frames: int, stride: int, read: Episodes
+    processor: BaseProcessor, num_frames: int, stride: int, lengths: np.ndarray, columns: Columns
 ) -> Iterator[dict[str, np.ndarray]]:
     """Each row once, under the last step at which some window has it."""
-    lengths, columns = read()
     rows = np.arange(lengths.sum())
     action, state = _transformed(processor, columns, rows, rows)
     steps = rows - np.repeat(np.cumsum(lengths) - lengths, lengths)
     bands = np.minimum(steps // stride, num_frames - 2)
-    yield {"state": state} | {f"step {k}": action[bands == k] for k in range(num_frames - 1)}
+    order = np.argsort(bands, kind="stable")
+    parts = np.split(action[order], bands[order].searchsorted(np.arange(1, num_frames - 1)))
+    yield {"state": state} | {f"step {k}": part for k, part in enumerate(parts)}
 
 
 def _window_steps(
-    processor: BaseProcessor, num_frames: int, stride: int, read: Episodes
+    processor: BaseProcessor, num_frames: int, stride: int, lengths: np.ndarray, columns: Columns
 ) -> Iterator[dict[str, np.ndarray]]:
-    lengths, columns = read()
     last_rows = np.repeat(np.cumsum(lengths) - 1, lengths)[:, None]
     for first in range(0, len(last_rows), _WINDOWS_AT_ONCE):
         last = last_rows[first : first + _WINDOWS_AT_ONCE]

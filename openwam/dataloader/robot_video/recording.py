@@ -19,7 +19,7 @@ from openwam.errors import ConfigError, DataError, DatasetError, suggestion
 from openwam.sources.folder import read_exclusions
 from openwam.sources.hf_table import HFTable
 from openwam.sources.lerobot import LeRobotSource, open_root
-from openwam.sources.source import Rows
+from openwam.sources.source import RowBatch, Rows
 
 _SPLIT_SEED = 42
 _LEAST_PROPORTION = 1e-6
@@ -61,7 +61,8 @@ class Recording:
                 f"{self.name} has no column {name!r}. Correct the key in `shape_meta`. "
                 f"{suggestion(name, root.info.features)}"
             )
-        self.source = source = LeRobotSource(root, list(dict.fromkeys(names)))
+        self._column_names = list(dict.fromkeys(names))
+        self.source = source = LeRobotSource(root, self._column_names)
         shown = list(meta.columns("images", root.info.features).values())[:cameras]
         self._cameras = list(map(source.camera, shown))
 
@@ -97,16 +98,19 @@ class Recording:
 
     def vectors(self, episode: int, steps: np.ndarray) -> Vectors:
         """The raw float32 actions and states at `steps`, which ascend and may repeat."""
+        return self.vectors_of(self._batch(episode, steps))
+
+    def scan(self, block: np.ndarray) -> Iterator[RowBatch]:
+        """The rows of a block of the source, which are not kept."""
         if self.table is None:
-            rows = self.source.rows(episode, range(steps[0], steps[-1] + 1))
-            places = steps - steps[0]
-        else:
-            rows = self.table.gather(self.root.rows.starts[episode] + steps)
-            places = np.arange(len(steps))
+            return self.source.scan(block)
+        return map(self._batch, block, map(np.arange, self.source.lengths[block]))
+
+    def vectors_of(self, batch: RowBatch) -> Vectors:
         found: Vectors = {vector: {} for vector in self.columns}
         for vector, columns in self.columns.items():
             for key, width in self._settings.shape_meta.widths(vector, raw=True).items():
-                cells = rows[columns[key]][places].reshape(len(steps), -1)
+                cells = batch.columns[columns[key]].reshape(len(batch.steps), -1)
                 if cells.dtype.kind not in "biuf" or cells.shape[1] != width:
                     raise ConfigError(
                         f"{self.name}: {columns[key]!r} holds {cells.shape[1]} of {cells.dtype} a "
@@ -114,9 +118,9 @@ class Recording:
                     )
                 found[vector][key] = cells = cells.astype(np.float32, copy=False)
                 if not np.isfinite(cells).all():
-                    step = steps[np.argmin(np.isfinite(cells).all(axis=1))]
-                    problem = f"column {columns[key]!r} holds NaN or infinity at step {step}."
-                    raise self.source.damaged(episode, problem)
+                    row = np.argmin(np.isfinite(cells).all(axis=1))
+                    problem = f"{columns[key]!r} holds NaN or infinity at step {batch.steps[row]}."
+                    raise self.source.damaged(batch.episodes[row], f"column {problem}")
         return found
 
     def task(self, episode: int, step: int) -> str:
@@ -126,6 +130,17 @@ class Recording:
         """Every task that a window starts on."""
         found = task_rows(self.source, self.episodes, self.windows)
         return (self._task(episode, rows) for episode, rows in found)
+
+    def _batch(self, episode: int, steps: np.ndarray) -> RowBatch:
+        if self.table is None:
+            rows, places = (
+                self.source.rows(episode, range(steps[0], steps[-1] + 1)),
+                steps - steps[0],
+            )
+            columns = {name: rows[name][places] for name in self._column_names}
+        else:
+            columns = self.table.gather(self.root.rows.starts[episode] + steps)
+        return RowBatch(np.full(len(steps), episode), steps, columns)
 
     def _task(self, episode: int, rows: Rows) -> str:
         try:

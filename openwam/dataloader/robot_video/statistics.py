@@ -1,7 +1,8 @@
 """The statistics of a RobotVideoDataset: given, found beside the data, or computed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,10 @@ from openwam.dataloader.processors.window_stats import window_statistics
 from openwam.dataloader.robot_video.recording import Recording, Vectors
 from openwam.dataloader.robot_video.settings import RobotVideoSettings
 from openwam.errors import ConfigError
+from openwam.sources.source import RowBatch, gathered
 from openwam.stats.store import Document, digest, find_or_create
 
-_TASK_ROWS = 65_536
+_TASK_ROWS = 131_072
 
 
 def dataset_statistics(
@@ -59,22 +61,31 @@ def _compute(
 ) -> Document:
     lengths = np.concatenate([part.source.lengths[part.training] for part in recordings])
 
-    def read(recording: Recording, episodes: np.ndarray) -> tuple[np.ndarray, Vectors]:
-        lengths = recording.source.lengths[episodes]
-        parts = list(map(recording.vectors, episodes, map(np.arange, lengths)))
-        bar.update(int(lengths.sum()))
-        return lengths, {
-            vector: {key: np.concatenate([part[vector][key] for part in parts]) for key in keys}
-            for vector, keys in recording.columns.items()
-        }
+    def read(part: Recording, blocks: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, Vectors]]:
+        for batch in _whole_episodes(chain.from_iterable(map(part.scan, blocks))):
+            yield part.source.lengths[batch.episodes[batch.steps == 0]], part.vectors_of(batch)
 
-    readers = (partial(read, part, group) for part in recordings for group in _groups(part))
+    readers = (partial(read, part, blocks) for part in recordings for blocks in _tasks(part))
     total, stride = int(lengths.sum()), settings.global_sample_stride
     with tqdm(total=total, desc="Statistics", unit=" rows", unit_scale=True, delay=2) as bar:
-        return window_statistics(processor, readers, lengths, settings.num_frames, stride)
+        return window_statistics(
+            processor, readers, lengths, settings.num_frames, stride, bar.update
+        )
 
 
-def _groups(recording: Recording) -> list[np.ndarray]:
-    episodes = np.sort(recording.training)
-    tasks = np.cumsum(recording.source.lengths[episodes]) // _TASK_ROWS
-    return np.split(episodes, np.flatnonzero(np.diff(tasks)) + 1)
+def _tasks(recording: Recording) -> Iterator[list[np.ndarray]]:
+    source = recording.source
+    return gathered(source.blocks(np.sort(recording.training)), source.lengths, _TASK_ROWS)
+
+
+def _whole_episodes(batches: Iterable[RowBatch]) -> Iterator[RowBatch]:
+    """The same rows in larger batches, each of which ends with an episode."""
+    pending, rows = list[RowBatch](), 0
+    for batch in batches:
+        if rows >= _TASK_ROWS and (starts := np.flatnonzero(batch.steps == 0)).size:
+            yield RowBatch.joined([*pending, batch.where(slice(starts[0]))])
+            batch, pending, rows = batch.where(slice(starts[0], None)), [], 0
+        pending.append(batch)
+        rows += len(batch.steps)
+    if pending:
+        yield RowBatch.joined(pending)

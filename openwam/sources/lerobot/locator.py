@@ -100,12 +100,15 @@ class RowLocator:
                 f"Episodes affected: {len(problems)}. Repair them or leave them out of `episodes`."
             )
 
-    def blocks(self, episodes: np.ndarray) -> list[np.ndarray]:
-        """Groups of episodes that are cheapest to read together, each in the order of its rows."""
+    def blocks(self, episodes: np.ndarray, rows: int = _BLOCK_ROWS) -> list[np.ndarray]:
+        """Groups of episodes that are cheapest to read together, each in the order of its rows.
+
+        A group has about `rows` rows, or else a whole row group.
+        """
         members: dict[tuple[str, int], list[int]] = {}
         episodes = episodes[np.argsort(self.first_row[episodes], kind="stable")]
         keys = zip(
-            self._file[episodes], (self._group_start[episodes] // _BLOCK_ROWS).tolist(), strict=True
+            self._file[episodes], (self._group_start[episodes] // rows).tolist(), strict=True
         )
         for episode, key in zip(episodes.tolist(), keys, strict=True):
             members.setdefault(key, []).append(episode)

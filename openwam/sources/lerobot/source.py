@@ -46,10 +46,11 @@ class LeRobotSource:
             name: self.layouts[name] for name in self._columns if name in self.head
         }
         self._record = rows.reserve(self.layouts)
-        self._blocks = locator.blocks(np.unique(episodes))
-        self._block_of = np.full(len(self.root.episodes), len(self._blocks))
-        for number, block in enumerate(self._blocks):
-            self._block_of[block] = number
+        self._load_in(locator.blocks(np.unique(episodes)))
+
+    def expect_few_reads(self) -> None:
+        """From now on, an episode's rows are loaded with as few others as possible."""
+        self._load_in(self.root.locator.blocks(np.concatenate(self._blocks), rows=1))
 
     def rows(self, episode: int, steps: range) -> dict[str, np.ndarray]:
         """A private copy of some rows: the reader's columns, and the bookkeeping ones."""
@@ -73,6 +74,11 @@ class LeRobotSource:
 
     def damaged(self, episode: int, problem: str) -> DataError:
         return self.root.rows.damaged(episode, problem)
+
+    def _load_in(self, blocks: list[np.ndarray]) -> None:
+        self._blocks, self._block_of = blocks, np.full(len(self.root.episodes), len(blocks))
+        for number, block in enumerate(blocks):
+            self._block_of[block] = number
 
     def _records(self, episode: int) -> np.ndarray:
         return self.root.rows.episode(episode, self._record, self._blocks[self._block_of[episode]])
