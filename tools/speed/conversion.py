@@ -4,10 +4,7 @@ import argparse
 import json
 import os
 import shutil
-import subprocess
 import sys
-import time
-from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -15,12 +12,12 @@ import av
 import cv2
 import h5py
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
+from whole_runs import OPENWAM, compare
 
 CAMERAS, STEPS, SIZE = ("head_camera", "left_camera", "right_camera"), 200, (240, 320)
-OPENWAM = [sys.executable, "-m", "openwam", "convert"]
+CONVERT = [*OPENWAM, "convert"]
 
 
 def repeated_v21(source: Path, target: Path, episodes: int) -> None:
@@ -78,24 +75,48 @@ def robotwin_folder(footage: Path, target: Path, episodes: int) -> None:
                 file[f"observation/{camera}/rgb"] = np.array(list(islice(jpegs, STEPS)))
 
 
-def add_frames(source: Path, target: Path, codec: str, streams: bool) -> None:
+def lerobot_writer(target: Path, fps: int, features: dict, encoder: dict, queue: int | None):
+    """`queue` turns streaming on. A full queue drops frames, so it needs room for an episode."""
     from lerobot.configs.video import RGBEncoderConfig
     from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
+    how = {"streaming_encoding": True, "encoder_queue_maxsize": queue}
+    return LeRobotDataset.create(
+        "speed/conversion",
+        fps,
+        features,
+        root=target,
+        rgb_encoder=RGBEncoderConfig(**encoder),
+        **(how if queue else {"image_writer_threads": 4}),
+    )
+
+
+def add_frame_contenders(module: str, job: str, source: Path, target: Path) -> dict[str, list]:
+    """Commands that call the module's `add_frames`."""
+    setup = f"import sys; sys.path.append({str(Path(__file__).absolute().parent)!r})"
+    call = f"{setup}; from {module} import *; add_frames(*map(Path, sys.argv[1:]), {job!r}, {{}})"
+    return {
+        name: [sys.executable, "-c", call.replace("{}", str(streams)), source, target]
+        for name, streams in (("add_frame, streaming", True), ("add_frame", False))
+    }
+
+
+def add_turn_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--only", type=int, nargs="+", help="some of the contenders, by number")
+    parser.add_argument("--rounds", type=int, default=3)
+
+
+def take_turns(contenders: dict[str, list], reset, arguments: argparse.Namespace) -> None:
+    names = [list(contenders)[number] for number in arguments.only or range(len(contenders))]
+    compare({name: contenders[name] for name in names}, reset, arguments.rounds)
+
+
+def add_frames(source: Path, target: Path, codec: str, streams: bool) -> None:
     vector = {"dtype": "float32", "shape": (14,), "names": None}
     video = {"dtype": "video", "shape": (*SIZE, 3), "names": ["height", "width", "channels"]}
     features = {"action": vector, "observation.state": vector} | dict.fromkeys(CAMERAS, video)
     settings = {"h264": {"vcodec": "h264", "crf": 18, "preset": "veryfast"}, "av1": {}}[codec]
-    # Its queue drops frames when it is full, so it gets room for a whole episode.
-    how = {"streaming_encoding": True, "encoder_queue_maxsize": STEPS}
-    dataset = LeRobotDataset.create(
-        "speed/conversion",
-        17,
-        features,
-        root=target,
-        rgb_encoder=RGBEncoderConfig(**settings),
-        **(how if streams else {"image_writer_threads": 4}),
-    )
+    dataset = lerobot_writer(target, 17, features, settings, STEPS if streams else None)
     for path in sorted(source.rglob("*.hdf5")):
         with h5py.File(path) as file:
             joints = file["joint_action/vector"][:].astype(np.float32)
@@ -109,29 +130,13 @@ def add_frames(source: Path, target: Path, codec: str, streams: bool) -> None:
     dataset.finalize()
 
 
-def measure(name: str, command: list) -> None:
-    """Wall time, and the most memory of the process and its children, shared pages once."""
-    began, most = time.perf_counter(), 0
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = psutil.Popen(
-        list(map(str, command)), env=os.environ | {"HF_HUB_OFFLINE": "1"}, **quiet
-    )
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            most = max(most, sum(one.memory_full_info().pss for one in family))
-            process.wait(0.5)
-    assert not process.returncode, command
-    print(f"{name}: {time.perf_counter() - began:.1f} s, {most / 1e6:.0f} MB", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("v21", type=Path, help="a LeRobot v2.1 dataset with video")
     parser.add_argument("work", type=Path, help="where the datasets are kept")
     parser.add_argument("job", choices=["lerobot", "h264", "av1"])
     parser.add_argument("episodes", type=int)
-    parser.add_argument("--only", nargs="*", help="some of the contenders, by number")
+    add_turn_options(parser)
     arguments = parser.parse_args()
     job, out = arguments.job, arguments.work.absolute() / "out"
     source = arguments.work / f"{'v21' if job == 'lerobot' else 'robotwin'}-{arguments.episodes}"
@@ -141,7 +146,7 @@ def main() -> None:
     if job == "lerobot":
         script = [sys.executable, "-m", "lerobot.scripts.convert_dataset_v21_to_v30"]
         contenders = {
-            "openwam": [*OPENWAM, "lerobot", source, out / "data"],
+            "openwam": [*CONVERT, "lerobot", source, out / "data"],
             "lerobot's script": [
                 *script,
                 "--repo-id=a/b",
@@ -152,18 +157,14 @@ def main() -> None:
         }
     else:
         choices = f"--variant clean_50 --action-mode joint --fps 17 --codec {job}".split()
-        contenders = {"openwam": [*OPENWAM, "robotwin", source, out / "data", *choices]}
-        for name, streams in (("add_frame", False), ("add_frame, streaming", True)):
-            call = f"add_frames(*map(Path, sys.argv[1:]), {job!r}, {streams})"
-            setup = f"import sys; sys.path.append({str(Path(__file__).parent)!r})"
-            program = f"{setup}; from conversion import *; {call}"
-            contenders[name] = [sys.executable, "-c", program, source, out / "data"]
-    for number, (name, command) in enumerate(contenders.items()):
-        if arguments.only is None or str(number) in arguments.only:
-            shutil.copytree(source, out / "copy", copy_function=os.link)
-            os.sync()
-            measure(name, command)
-            shutil.rmtree(out)
+        contenders = {"openwam": [*CONVERT, "robotwin", source, out / "data", *choices]}
+        contenders |= add_frame_contenders("conversion", job, source, out / "data")
+
+    def reset() -> None:
+        shutil.rmtree(out, ignore_errors=True)
+        shutil.copytree(source, out / "copy", copy_function=os.link)
+
+    take_turns(contenders, reset, arguments)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ The files have the real layout, sizes and bit rates, and show real footage.
 import argparse
 import io
 import itertools
-import os
 import shutil
 import sys
 import time
@@ -17,7 +16,7 @@ from pathlib import Path
 import av
 import h5py
 import numpy as np
-from conversion import OPENWAM, measure
+from conversion import CONVERT, add_frame_contenders, add_turn_options, lerobot_writer, take_turns
 
 HERE = Path(__file__).absolute().parent
 SIZES = {"RGBD": (720, 1280), "RGB": (1200, 1920)}
@@ -25,13 +24,14 @@ ROWS, REPEATS = 207, 10  # A long episode repeats a short one's video.
 RGB_NUMBERS = (0, 1, 2, 3, 4, 6, 8, 9, 10, 11, 12)
 # Each job: its cameras, our options, and lerobot's encoder. A copy meets lerobot's default, AV1.
 H264 = {"vcodec": "h264", "crf": 18, "preset": "veryfast"}
-HEVC = {"vcodec": "hevc", "crf": 20, "preset": "veryfast"}
+HEVC = {"vcodec": "hevc", "crf": 18, "preset": "ultrafast"}
 JOBS = {
     "copy": (["RGBD_0"], [], {}),
     "copy-two": (["RGBD_0", "RGB_Camera0"], [], {}),
     "copy-h264": (["RGBD_0"], [], H264),
     "h264": (["RGBD_0"], ["--codec=h264"], H264),
     "hevc": (["RGBD_0"], ["--no-copy"], HEVC),
+    "hevc-veryfast": (["RGBD_0"], ["--preset=veryfast"], HEVC | {"preset": "veryfast"}),
     "av1": (["RGBD_0"], ["--codec=av1"], {}),
     "h264-small": (["RGB_Camera0"], ["--codec=h264", "--height=400"], H264),
 }
@@ -105,9 +105,6 @@ def nearest_frames(seen: h5py.Group, camera: str, size: tuple[int, int]):
 
 
 def add_frames(source: Path, target: Path, job: str, streams: bool) -> None:
-    from lerobot.configs.video import RGBEncoderConfig
-    from lerobot.datasets.lerobot_dataset import LeRobotDataset
-
     cameras, options, encoder = JOBS[job]
     sizes = {
         n: (400, 640) if "--height=400" in options else SIZES[n.split("_")[0]] for n in cameras
@@ -116,16 +113,7 @@ def add_frames(source: Path, target: Path, job: str, streams: bool) -> None:
     features = {n: {"dtype": "float32", "shape": (w,), "names": None} for n, w in widths.items()}
     axes = ["height", "width", "channels"]
     features |= {n: {"dtype": "video", "shape": (*s, 3), "names": axes} for n, s in sizes.items()}
-    # Its queue drops frames when it is full, so it gets room for a whole episode.
-    how = {"streaming_encoding": True, "encoder_queue_maxsize": ROWS}
-    dataset = LeRobotDataset.create(
-        "speed/omnisharing",
-        30,
-        features,
-        root=target,
-        rgb_encoder=RGBEncoderConfig(**encoder),
-        **(how if streams else {"image_writer_threads": 4}),
-    )
+    dataset = lerobot_writer(target, 30, features, encoder, ROWS if streams else None)
     parts = [f"{side}hand/{p}/data" for side in ("left", "right") for p in ("handpose", "joints")]
     for path in sorted(source.rglob("*.hdf5")):
         with h5py.File(path) as file:
@@ -162,7 +150,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="where the files are written and kept")
     parser.add_argument("job", choices=[*JOBS, "memory", "train"])
     parser.add_argument("episodes", type=int)
-    parser.add_argument("--only", nargs="*", help="some of the contenders, by number")
+    add_turn_options(parser)
     arguments = parser.parse_args()
     job, work = arguments.job, arguments.work.absolute()
     rows = ROWS * REPEATS if job == "memory" else ROWS
@@ -170,10 +158,10 @@ def main() -> None:
     if not source.exists():
         work.mkdir(parents=True, exist_ok=True)
         write(arguments.footage, work, source, arguments.episodes, rows)
-    ours = [*OPENWAM, "omnisharing", source, out]
+    ours = [*CONVERT, "omnisharing", source, out]
     if job == "train":
-        contenders = {}
-    elif job == "memory":
+        return train(source)
+    if job == "memory":
         contenders = {
             "14 cameras copied": ours,
             "1920x1200 re-encoded": [
@@ -186,18 +174,8 @@ def main() -> None:
     else:
         cameras, options, _ = JOBS[job]
         contenders = {"openwam": [*ours, "--camera", ",".join(cameras), *options]}
-        for name, streams in (("add_frame, streaming", True), ("add_frame", False)):
-            program = (
-                f"import sys; sys.path.append({str(HERE)!r}); from omnisharing import *; "
-                f"add_frames(*map(Path, sys.argv[1:]), {job!r}, {streams})"
-            )
-            contenders[name] = [sys.executable, "-c", program, source, out]
-    runs = [partial(measure, *pair) for pair in contenders.items()] or [partial(train, source)]
-    for number, run in enumerate(runs):
-        if arguments.only is None or str(number) in arguments.only:
-            shutil.rmtree(out, ignore_errors=True)
-            os.sync()
-            run()
+        contenders |= add_frame_contenders("omnisharing", job, source, out)
+    take_turns(contenders, partial(shutil.rmtree, out, ignore_errors=True), arguments)
 
 
 if __name__ == "__main__":
