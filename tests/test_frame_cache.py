@@ -271,7 +271,7 @@ def test_a_full_disk_is_reported_once_and_memory_takes_over(
         monkeypatch.setattr(os, "pwritev", failing)
     with pytest.warns(DatasetWarning, match="No more frames") as reports:
         recording.assert_frames(recording.build(frame_cache_dir=tmp_path / "frames"))
-    assert len(reports) == 1 and drawn() <= 40
+    assert len(reports) == 1 and drawn() <= 39 + 5  # The first window may be drawn twice.
 
 
 def test_a_neighbours_damage_does_not_fail_a_sample(tmp_path):

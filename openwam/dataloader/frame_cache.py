@@ -1,9 +1,10 @@
 """One reader's frames: from a cache where it has them, else decoded, and kept if there is room."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -145,25 +146,38 @@ class FrameCache:
         """Decode and keep missing frames with their neighbours, and take them out of `missing`."""
         episode, steps = int(self._episodes[entry]), list(missing)
         spans = dict.fromkeys(map(self._span, steps, self._canvas.groups(episode, steps)))
-        for span in filter(None, spans):
-            nbytes = len(span) * self.record_bytes
+        for batch in self._batches(filter(None, spans)):
+            nbytes = sum(map(len, batch)) * self.record_bytes
             shelf = next((shelf for shelf in shelves if shelf.store.has_room(nbytes)), None)
             if shelf is None:
                 return
-            with shelf.claim(span.start) as is_ours:
-                if claims and not is_ours:
-                    continue
+            with ExitStack() as held:
                 wanted = [
                     step
+                    for span in batch
+                    if held.enter_context(shelf.claim(span.start)) or not claims
                     for step in self._windows.shown(entry, span, self._offsets)
                     if step in missing or not shelf.seems_to_hold(step)
                 ]
-                groups = self._canvas.groups(episode, wanted)
-                wanted = [step for step, group in zip(wanted, groups, strict=True) if group]
+                if not wanted:
+                    continue
+                wanted = sorted(set(wanted))  # The spans of different cameras may overlap.
+                wanted = list(compress(wanted, self._canvas.groups(episode, wanted)))
                 for step, frame in self._canvas.compose(episode, wanted).items():
                     shelf.write(step, frame)
                     if step in missing:
                         missing.pop(step)[:] = frame
+
+    def _batches(self, spans: Iterable[range]) -> Iterator[list[range]]:
+        """Short spans go together: for a frame or two, opening the videos costs as much again."""
+        batch: list[range] = []
+        for span in spans:
+            if batch and sum(map(len, batch)) + len(span) > self._fill_frames:
+                yield batch
+                batch = []
+            batch.append(span)
+        if batch:
+            yield batch
 
     def _span(self, step: int, group: range) -> range:
         first = (step - group.start) // self._fill_frames * self._fill_frames
