@@ -77,7 +77,7 @@ def save_bundle(dataset: Any, folder: Folder, overwrite: bool = False) -> Path:
 def load_bundle(folder: Folder, source: str | None = None) -> Bundle:
     """`source` chooses among the sources of a mixture."""
     path = Path(folder).expanduser().absolute()
-    path = path if path.is_file() and path.suffix == ".json" else path / FILE_NAME
+    path = path if path.is_file() and path.suffix.lower() == ".json" else path / FILE_NAME
     if not path.is_file():
         raise MissingFileError(
             f"There is no {path}. Write it in the training script, with "
