@@ -116,7 +116,7 @@ def test_altered_statistics_are_computed_again(recording):
 def test_an_episode_with_rows_is_not_taken_for_empty(tmp_path, version):
     made = record(tmp_path, version=version, per_file=1)
     if version == "v3.0":
-        made.set_episodes({"length": [12, 0, 7]})
+        made.set_episodes({"length": [12, 0, 7], "data/file_index": 0})
     else:
         path = tmp_path / "meta/episodes.jsonl"
         path.write_text(path.read_text().replace('"length": 20', '"length": 0'))
@@ -129,10 +129,10 @@ def test_an_episode_with_rows_is_not_taken_for_empty(tmp_path, version):
     for config in (made.config(), tensors):
         with pytest.raises(DatasetError, match=r"episode 1: .* 0 rows, but .* holds 20"):
             build_dataset(config)
-    assert alarms(tmp_path) == alarms(made.config()) == {"damaged-rows": [1]}
+    assert alarms(tmp_path)["damaged-rows"] == alarms(made.config())["damaged-rows"] == [1]
     assert len(made.build(episodes=[0, 2])) == 19
     pq.write_table(pq.read_table(made.data_file(1))[:0], made.data_file(1))
-    assert len(made.build()) == 19 and alarms(tmp_path) == {"empty-episode": [1]}
+    assert len(made.build()) == 19 and alarms(tmp_path)["empty-episode"] == [1]
 
 
 def test_a_changed_value_in_converted_data_is_noticed(tmp_path):

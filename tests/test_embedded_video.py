@@ -163,12 +163,13 @@ def test_damage_never_escapes_as_another_error(streams, container):
     assert 0 < refused < 200
 
 
-@pytest.mark.parametrize("name", ["low-delay", "open-gop", "wrapping-counts"])
+@pytest.mark.parametrize("name", ["low-delay", "open-gop", "wrapping-counts", "slices"])
 def test_a_raw_stream_that_is_cut_in_its_last_frame(tmp_path, name):
     pictures = np.random.default_rng(0).integers(0, 256, (4, 64, 96, 3), np.uint8)
     data = encode(tmp_path / "clip", pictures, x265(STREAMS[name]), container="hevc").read_bytes()
     expected, index, refused = sequential(data), opened(data).index, 0
-    for lost in [*range(12), *range(12, index.sizes[-1] - 16, index.sizes[-1] // 20)]:
+    size, last_unit = index.sizes[-1], len(data) - data.rindex(annexb.START_CODE)
+    for lost in [*range(12), *range(12, size - 16, size // 20), *[last_unit] * (name == "slices")]:
         try:
             assert_each_frame_alone_is(expected, data[: len(data) - lost])
         except DatasetError:

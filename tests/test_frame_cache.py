@@ -297,3 +297,9 @@ def test_frames_stored_in_version_1_are_used(tmp_path, monkeypatch, drawn):
     (batch,) = build_dataloader(dataset, 2, shuffle=False, output="uint8")
     assert drawn() == 0
     assert (batch["video"][:, 0, 0, 0, 0] > 128).tolist() == [False, True]
+
+
+def test_a_budget_under_one_window_is_still_used(tmp_path, drawn):
+    record_bytes = 64 * 96 * 3 + 16
+    dataset = record(tmp_path, [40]).build(frame_cache_gb=3.5 * record_bytes / 1e9)
+    assert shown(dataset[0]) == shown(dataset[0]) == [0, 2, 4, 6, 8] and drawn() == 5 + 2

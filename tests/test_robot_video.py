@@ -13,7 +13,7 @@ import yaml
 from command_line import openwam  # noqa: F401
 from encoders import LENGTH, TEMPLATE, WIDTH, save_foreign, save_tiny_umt5
 from omegaconf import OmegaConf
-from recordings import code, record
+from recordings import code, edit_table, record
 from torch.nn.functional import interpolate
 from torch.utils.data import Subset, default_collate
 from videos import number_in, plain_decode, psnr
@@ -276,6 +276,15 @@ def test_statistics_are_those_of_the_rows(made, monkeypatch, is_relative, stride
             found = stats[vector]["default"][f"{kind}_{name}"]
             np.testing.assert_allclose(found, values, atol=1e-5)
     assert dataset[0]["action"][:4].abs().max() <= 1 + 1e-6
+
+
+def test_statistics_need_rows_in_order_but_no_episode_index(tmp_path):
+    made = rig(tmp_path, version="v2.1")
+    edit_table(made.data_file(1), lambda frame: frame.drop(columns="episode_index"))
+    assert build(made).dataset_stats["num_transition"] == 39
+    edit_table(made.data_file(2), lambda frame: frame[::-1])
+    with pytest.raises(DatasetError, match=r"episode 2: .* not in the order of 'frame_index'"):
+        build(made)
 
 
 def test_statistics_are_reused_but_never_stale(made):

@@ -146,27 +146,38 @@ class FrameCache:
         """Decode and keep missing frames with their neighbours, and take them out of `missing`."""
         episode, steps = int(self._episodes[entry]), list(missing)
         spans = dict.fromkeys(map(self._span, steps, self._canvas.groups(episode, steps)))
+        keep = partial(self._keep, entry, shelves, missing, claims)
         for batch in self._batches(filter(None, spans)):
-            nbytes = sum(map(len, batch)) * self.record_bytes
-            shelf = next((shelf for shelf in shelves if shelf.store.has_room(nbytes)), None)
-            if shelf is None:
-                return
-            with ExitStack() as held:
-                wanted = [
-                    step
-                    for span in batch
-                    if held.enter_context(shelf.claim(span.start)) or not claims
-                    for step in self._windows.shown(entry, span, self._offsets)
-                    if step in missing or not shelf.seems_to_hold(step)
-                ]
-                if not wanted:
+            with suppress(DatasetError, OSError):
+                if len(batch) > 1 and keep(batch):
                     continue
-                wanted = sorted(set(wanted))  # The spans of different cameras may overlap.
-                wanted = list(compress(wanted, self._canvas.groups(episode, wanted)))
-                for step, frame in self._canvas.compose(episode, wanted).items():
+            # One by one, those before the damage or the end of the room are still kept.
+            if not all(keep([span]) for span in batch):
+                return
+
+    def _keep(
+        self, entry: int, shelves: list[Records], missing: Frames, claims: bool, spans: list[range]
+    ) -> bool:
+        """False if there is no room."""
+        episode, nbytes = int(self._episodes[entry]), sum(map(len, spans)) * self.record_bytes
+        shelf = next((shelf for shelf in shelves if shelf.store.has_room(nbytes)), None)
+        if shelf is None:
+            return False
+        with ExitStack() as held:
+            wanted = {  # The spans of different cameras may overlap.
+                step
+                for span in spans
+                if held.enter_context(shelf.claim(span.start)) or not claims
+                for step in self._windows.shown(entry, span, self._offsets)
+                if step in missing or not shelf.seems_to_hold(step)
+            }
+            if steps := sorted(wanted):
+                steps = list(compress(steps, self._canvas.groups(episode, steps)))
+                for step, frame in self._canvas.compose(episode, steps).items():
                     shelf.write(step, frame)
                     if step in missing:
                         missing.pop(step)[:] = frame
+        return True
 
     def _batches(self, spans: Iterable[range]) -> Iterator[list[range]]:
         """Short spans go together: for a frame or two, opening the videos costs as much again."""

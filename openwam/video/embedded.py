@@ -15,6 +15,7 @@ from openwam.video.decoder import Video
 from openwam.video.index import VideoIndex, read_mp4_index
 
 _HEAD_BYTES = 16
+_COMPARED_PACKETS = 30
 _is_whole: ThreadCache[bool] = ThreadCache(1024)
 
 
@@ -30,21 +31,31 @@ class _RawVideo(Video):
         if self._filler is not None:
             return av.Packet(bytes(packet) + self._filler)
         frame = int(self.index.rank_of_packet[position])
-        ends_in_slice = hevc.kind(annexb.split(bytes(packet))[-1]) < hevc.VPS
-        if ends_in_slice and not _is_whole.get(self.version, lambda: self._ignores_filler(frame)):
+        if not _is_whole.get(self.version, lambda: self._ends_whole(position, frame, packet)):
             raise self._damaged(frame, "the stream ends in the middle of it")
         return packet
 
-    def _ignores_filler(self, frame: int) -> bool:
-        """The coding is arithmetic: if zeros and ones give one picture, so would any other bits."""
+    def _ends_whole(self, position: int, frame: int, packet: av.Packet) -> bool:
+        # Nor does a decoder miss a whole slice. Cameras give every picture the same number.
+        others = {0, *range(max(0, position - _COMPARED_PACKETS), position)} - {position}
+        counts = {_slices(self._stored(other)) for other in others}
+        if len(counts) == 1 and _slices(packet) < min(counts):
+            return False
+        if hevc.kind(annexb.split(bytes(packet))[-1]) >= hevc.VPS:
+            return True
 
         def decoded(filler: bytes) -> np.ndarray:
             trial = copy(self)
             trial._filler = filler
             [(_, picture)] = trial.decode([frame])
-            return picture.to_ndarray(format="rgb24")
+            return picture.to_ndarray(format="yuv444p16le")
 
+        # A slice that is whole ends before the filler, whatever that is.
         return np.array_equal(decoded(b""), decoded(b"\xff" * 64))
+
+
+def _slices(packet: av.Packet) -> int:
+    return sum(hevc.kind(unit) < hevc.VPS for unit in annexb.split(bytes(packet)))
 
 
 def embedded_video(file: BinaryIO, name: str, version: Hashable) -> Video:

@@ -1,6 +1,7 @@
 """One LeRobot root as RobotVideoDataset sees it: its split, windows, rows and tasks."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -102,9 +103,24 @@ class Recording:
 
     def scan(self, block: np.ndarray) -> Iterator[RowBatch]:
         """The rows of a block of the source, which are not kept."""
-        if self.table is None:
-            return self.source.scan(block)
-        return map(self._batch, block, map(np.arange, self.source.lengths[block]))
+        if self.table is not None:
+            return map(self._batch, block, map(np.arange, self.source.lengths[block]))
+        layouts = {
+            name: self.source.layouts[name] for name in (*self._column_names, *self._counter)
+        }
+        return (
+            replace(batch, columns={name: batch.columns[name] for name in layouts})
+            for batch in self.root.rows.scan(block, layouts)
+        )
+
+    def lengths_of(self, batch: RowBatch) -> np.ndarray:
+        """Of the whole episodes that were scanned, whose rows must be in order."""
+        starts = np.flatnonzero(batch.steps == 0)
+        for name in self._counter if self.table is None else ():
+            parts = np.split(batch.columns[name], starts[1:])
+            for episode, values in zip(batch.episodes[starts], parts, strict=True):
+                self.root.rows.clock_drift(episode, {name: values})
+        return self.source.lengths[batch.episodes[starts]]
 
     def vectors_of(self, batch: RowBatch) -> Vectors:
         found: Vectors = {vector: {} for vector in self.columns}
@@ -130,6 +146,11 @@ class Recording:
         """Every task that a window starts on."""
         found = task_rows(self.source, self.episodes, self.windows)
         return (self._task(episode, rows) for episode, rows in found)
+
+    @property
+    def _counter(self) -> Sequence[str]:
+        """The column, if any, that shows the order of the rows."""
+        return [name for name in ("frame_index", "timestamp") if name in self.source.layouts][:1]
 
     def _batch(self, episode: int, steps: np.ndarray) -> RowBatch:
         if self.table is None:

@@ -63,7 +63,7 @@ def _compute(
 
     def read(part: Recording, blocks: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, Vectors]]:
         for batch in _whole_episodes(chain.from_iterable(map(part.scan, blocks))):
-            yield part.source.lengths[batch.episodes[batch.steps == 0]], part.vectors_of(batch)
+            yield part.lengths_of(batch), part.vectors_of(batch)
 
     readers = (partial(read, part, blocks) for part in recordings for blocks in _tasks(part))
     total, stride = int(lengths.sum()), settings.global_sample_stride

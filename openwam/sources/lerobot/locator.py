@@ -78,7 +78,10 @@ class RowLocator:
 
     def uncounted(self, episodes: np.ndarray) -> dict[int, str]:
         """Those that have rows although their length is 0, and would be skipped as empty."""
-        empty = episodes[self._episodes.lengths[episodes] == 0].tolist()
+        is_empty = self._episodes.lengths[episodes] == 0
+        if not (empty := episodes[is_empty].tolist()):
+            return {}
+        self.locate(episodes[~is_empty])  # Where pointers are stale, that searches every file.
         self._folder.fetch(list(dict.fromkeys(map(self.pointer, empty))))
         for episode in empty:
             name = self.pointer(episode)
