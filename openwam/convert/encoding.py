@@ -41,9 +41,10 @@ _CODECS = {
         "ultrafast",  # The next preset takes three times as long, for files a fifth smaller.
         _X26X_PRESETS,
         # lerobot cannot seek in open GOPs, and joins clips without regard to their headers.
+        # Tuning for the eye costs time, and moves pixels further from the source.
         {
             "x265-params": "log-level=none:pools=none:frame-threads=1:info=0"
-            ":open-gop=0:repeat-headers=1"
+            ":open-gop=0:repeat-headers=1:psy-rd=0"
         },
     ),
     "av1": _Codec(

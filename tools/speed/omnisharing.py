@@ -24,7 +24,8 @@ ROWS, REPEATS = 207, 10  # A long episode repeats a short one's video.
 RGB_NUMBERS = (0, 1, 2, 3, 4, 6, 8, 9, 10, 11, 12)
 # Each job: its cameras, our options, and lerobot's encoder. A copy meets lerobot's default, AV1.
 H264 = {"vcodec": "h264", "crf": 18, "preset": "veryfast"}
-HEVC = {"vcodec": "hevc", "crf": 18, "preset": "ultrafast"}
+X265 = {"x265-params": "open-gop=0:psy-rd=0"}  # Those of ours that change the pictures.
+HEVC = {"vcodec": "hevc", "crf": 18, "preset": "ultrafast", "extra_options": X265}
 JOBS = {
     "copy": (["RGBD_0"], [], {}),
     "copy-two": (["RGBD_0", "RGB_Camera0"], [], {}),
