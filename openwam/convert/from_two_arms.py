@@ -60,7 +60,7 @@ class TwoArmEpisodes:
                     with suppress(OSError):
                         version.append(file_version(folder.path(name)))
                 name = os.path.relpath(path / files[number], self._top)
-                recordings.append(Recording(name, str(version), (path, number)))
+                recordings.append(Recording(name, str(version), (path, number, files[number])))
         if not recordings:
             top = DatasetFolder(self._top, follow_links)
             raise ConfigError(
@@ -70,11 +70,14 @@ class TwoArmEpisodes:
         return recordings
 
     def read(self, recording: Recording) -> Episode:
-        path, number = recording.key
+        path, number, file = recording.key
+        # Listing the folder for each of its episodes would take quadratic time.
+        listed = {"_episode_files": staticmethod(lambda folder: {number: file})}
+        of_one = type(self._reader.__name__, (self._reader,), listed)
         head = next(iter(self._cameras.values()))
-        alone: dict[str, Any] = {"episodes": [number], "normalize_mode": None, "frame_cache_gb": 0}
+        alone: dict[str, Any] = {"normalize_mode": None, "frame_cache_gb": 0}
         try:
-            reader: Any = self._reader(path, **self._given, **alone, target_camera=head)
+            reader = of_one(path, **self._given, **alone, target_camera=head)
         except EmptySplitError:
             raise DataError("it has fewer than 2 steps, and so no action.") from None
         [rows] = reader._source.scan(np.array([0]))

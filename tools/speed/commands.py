@@ -144,7 +144,7 @@ def time_commands(kind: str, work: Path, episodes: int) -> dict[str, tuple[float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="where the datasets are written and kept")
-    parser.add_argument("--episodes", type=int, nargs="+", default=[20, 2000])
+    parser.add_argument("--episodes", type=int, nargs="+", default=[20, 5000])
     parser.add_argument("--only", nargs="+", choices=WRITERS, default=list(WRITERS))
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)

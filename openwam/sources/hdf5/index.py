@@ -22,6 +22,8 @@ def indexed_lengths(
     measure: Callable[[Sequence[str]], list[int]],
 ) -> list[int]:
     """The steps of `column` in each file. `measure` counts them in new or changed files."""
+    if len(files) == 1:  # The folder's index may take longer to read than the file.
+        return measure(list(files))
     path = user_cache() / f"hdf5-index-v{FORMAT_VERSION}" / f"{digest([str(root), column])}.note"
     stamps = {name: [s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in files.items()}
 
