@@ -1,7 +1,9 @@
 """The LeRobot writer: layouts, encoding, statistics, failures and resuming."""
 
+import ctypes
 import json
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -24,6 +26,7 @@ from videos import SIZE, encode, number_in, picture, plain_decode, psnr
 from openwam import DatasetError
 from openwam.convert import data_files, layout, statistics, video_files
 from openwam.convert.encoding import Encoding
+from openwam.convert.encoding import encode as write_mp4
 from openwam.convert.episode import CopiedVideo, Output, StoredVideo
 from openwam.convert.lerobot_writer import convert, write_lerobot
 from openwam.executors import LocalProcesses
@@ -263,6 +266,23 @@ def test_a_failure_while_laying_out_is_resumed(run, tmp_path, monkeypatch):
     assert sorted(os.listdir(tmp_path / "out")) == ["data", "openwam-unfinished", "videos"]
     assert run().resumed == 4
     assert_holds(tmp_path / "out", range(4))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc's allocator")
+@pytest.mark.parametrize("codec", ["h264", "hevc", "av1"])
+def test_encoded_bytes_do_not_depend_on_what_memory_held_before(tmp_path, codec):
+    texture = np.random.default_rng(0).integers(0, 256, (30, 50, 3), np.uint8)
+    texture = texture.repeat(8, axis=0).repeat(8, axis=1)
+    fill_new_memory, versions = partial(ctypes.CDLL(None).mallopt, -6), set()  # M_PERTURB
+    try:
+        for byte in (1, 37, 85, 128, 170, 254):
+            fill_new_memory(byte)
+            frames = (texture[:, step : step + 320].copy() for step in range(8))
+            write_mp4(tmp_path / "clip.mp4", frames, FPS, Encoding(codec))
+            versions.add((tmp_path / "clip.mp4").read_bytes())
+    finally:
+        fill_new_memory(0)
+    assert len(versions) == 1
 
 
 def test_a_killed_run_takes_its_workers_along_and_is_resumed(run, tmp_path):

@@ -33,7 +33,10 @@ class _Codec:
 
 # One thread each: workers supply the parallelism, and the bytes then do not depend on the machine.
 _CODECS = {
-    "h264": _Codec("libx264", 18, range(52), "veryfast", _X26X_PRESETS, {}),
+    # Without this option, x264's bytes vary with the processor and, with AVX-512, between runs.
+    "h264": _Codec(
+        "libx264", 18, range(52), "veryfast", _X26X_PRESETS, {"x264-params": "cpu-independent=1"}
+    ),
     "hevc": _Codec(
         "libx265",
         18,

@@ -154,11 +154,8 @@ class Recording:
 
     def _batch(self, episode: int, steps: np.ndarray) -> RowBatch:
         if self.table is None:
-            rows, places = (
-                self.source.rows(episode, range(steps[0], steps[-1] + 1)),
-                steps - steps[0],
-            )
-            columns = {name: rows[name][places] for name in self._column_names}
+            rows = self.source.rows(episode, range(steps[0], steps[-1] + 1))
+            columns = {name: rows[name][steps - steps[0]] for name in self._column_names}
         else:
             columns = self.table.gather(self.root.rows.starts[episode] + steps)
         return RowBatch(np.full(len(steps), episode), steps, columns)
