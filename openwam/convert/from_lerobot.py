@@ -18,6 +18,7 @@ from openwam.files import file_version
 from openwam.sources.lerobot import open_root
 from openwam.sources.lerobot.locator import wrong_length
 from openwam.sources.lerobot.pictures import PictureCamera
+from openwam.sources.lerobot.rows import is_out_of_order, order_counter
 from openwam.sources.lerobot.videos import VideoCamera
 from openwam.sources.parquet import BadCellError, numeric_layout, open_parquet, to_numpy
 
@@ -119,12 +120,9 @@ class LeRobotEpisodes:
             owners = self._column(episode, rows, "episode_index")
             if (strays := owners[owners != self.root.episodes.numbers[episode]]).size:
                 raise DataError(f"{path} holds rows of episode {strays[0]}.")
-        for counter, is_misplaced in (("frame_index", np.less_equal), ("timestamp", np.less)):
-            if counter in names:
-                values = self._column(episode, rows, counter).ravel()
-                if is_misplaced(values[1:], values[:-1]).any():
-                    raise DataError(f"in {path}, the rows are not in the order of {counter!r}.")
-                return
+        counter = order_counter(names)
+        if counter and is_out_of_order(counter, self._column(episode, rows, counter)):
+            raise DataError(f"in {path}, the rows are not in the order of {counter!r}.")
 
     def _column(self, episode: int, rows: pa.Table, name: str) -> Any:
         cells = rows[name].combine_chunks()

@@ -20,6 +20,7 @@ from openwam.errors import ConfigError, DataError, DatasetError, suggestion
 from openwam.sources.folder import read_exclusions
 from openwam.sources.hf_table import HFTable
 from openwam.sources.lerobot import LeRobotSource, open_root
+from openwam.sources.lerobot.rows import order_counter
 from openwam.sources.source import RowBatch, Rows
 
 _SPLIT_SEED = 42
@@ -105,9 +106,8 @@ class Recording:
         """The rows of a block of the source, which are not kept."""
         if self.table is not None:
             return map(self._batch, block, map(np.arange, self.source.lengths[block]))
-        layouts = {
-            name: self.source.layouts[name] for name in (*self._column_names, *self._counter)
-        }
+        kept = {*self._column_names, order_counter(self.source.layouts)}
+        layouts = {name: layout for name, layout in self.source.layouts.items() if name in kept}
         return (
             replace(batch, columns={name: batch.columns[name] for name in layouts})
             for batch in self.root.rows.scan(block, layouts)
@@ -116,10 +116,10 @@ class Recording:
     def lengths_of(self, batch: RowBatch) -> np.ndarray:
         """Of the whole episodes that were scanned, whose rows must be in order."""
         starts = np.flatnonzero(batch.steps == 0)
-        for name in self._counter if self.table is None else ():
-            parts = np.split(batch.columns[name], starts[1:])
+        if self.table is None and (counter := order_counter(batch.columns)):
+            parts = np.split(batch.columns[counter], starts[1:])
             for episode, values in zip(batch.episodes[starts], parts, strict=True):
-                self.root.rows.clock_drift(episode, {name: values})
+                self.root.rows.check_order(episode, {counter: values})
         return self.source.lengths[batch.episodes[starts]]
 
     def vectors_of(self, batch: RowBatch) -> Vectors:
@@ -146,11 +146,6 @@ class Recording:
         """Every task that a window starts on."""
         found = task_rows(self.source, self.episodes, self.windows)
         return (self._task(episode, rows) for episode, rows in found)
-
-    @property
-    def _counter(self) -> Sequence[str]:
-        """The column, if any, that shows the order of the rows."""
-        return [name for name in ("frame_index", "timestamp") if name in self.source.layouts][:1]
 
     def _batch(self, episode: int, steps: np.ndarray) -> RowBatch:
         if self.table is None:

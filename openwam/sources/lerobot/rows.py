@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,18 @@ from openwam.sources.parquet import BadCellError, numeric_layout, open_parquet, 
 from openwam.sources.source import HEAD_ROWS, Layouts, RowBatch, Rows
 
 _BATCH_ROWS = 16_384
+# Two rows may share a coarse timestamp, but not a frame.
+_IS_MISPLACED = {"frame_index": np.less_equal, "timestamp": np.less}
+
+
+def order_counter(columns: Container[str]) -> str | None:
+    """The column, if any, that shows the order of an episode's rows."""
+    return next((name for name in _IS_MISPLACED if name in columns), None)
+
+
+def is_out_of_order(counter: str, values: np.ndarray) -> bool:
+    values = values.ravel()
+    return bool(_IS_MISPLACED[counter](values[1:], values[:-1]).any())
 
 
 def as_frame(rows: Rows) -> pd.DataFrame:
@@ -160,18 +172,16 @@ class RowTable:
         if rows < end or (self._locator.is_per_episode and rows > end):
             raise self.damaged(episode, wrong_length(length, rows, self._locator.file(episode)))
 
+    def check_order(self, episode: int, rows: Rows) -> None:
+        if (counter := order_counter(rows)) and is_out_of_order(counter, rows[counter]):
+            raise self.damaged(episode, f"its rows are not in the order of {counter!r}.")
+
     def clock_drift(self, episode: int, rows: Rows) -> float:
         """The most frames by which a timestamp is off, or 0 if each is nearest to its own frame.
 
         Rows that are out of order are an error.
         """
-        # Two rows may share a coarse timestamp, but not a frame.
-        for counter, is_misplaced in (("frame_index", np.less_equal), ("timestamp", np.less)):
-            if counter in rows:
-                values = rows[counter].ravel()
-                if is_misplaced(values[1:], values[:-1]).any():
-                    raise self.damaged(episode, f"its rows are not in the order of {counter!r}.")
-                break
+        self.check_order(episode, rows)
         if "timestamp" not in rows:
             return 0
         frames = rows["timestamp"].ravel().astype(float) * self._info.fps
