@@ -14,13 +14,12 @@ from openwam.video import annexb, hevc, matroska
 from openwam.video.decoder import Video
 from openwam.video.index import VideoIndex, read_mp4_index
 
-_HEAD_BYTES = 16
 _COMPARED_PACKETS = 30
 _is_whole: ThreadCache[bool] = ThreadCache(1024)
 
 
-class _RawVideo(Video):
-    """Nothing states the size of its last packet, and a decoder fills a cut slice up with zeros."""
+class _EmbeddedVideo(Video):
+    """Raw H.265 has no size for its last packet, and a decoder fills a cut slice with zeros."""
 
     _filler: bytes | None = None  # Set on the copies that check the end.
 
@@ -36,6 +35,8 @@ class _RawVideo(Video):
         return packet
 
     def _ends_whole(self, position: int, frame: int, packet: av.Packet) -> bool:
+        if container_format(self.file) != "hevc":
+            return True
         # Nor does a decoder miss a whole slice. Cameras give every picture the same number.
         others = {0, *range(max(0, position - _COMPARED_PACKETS), position)} - {position}
         counts = {_slices(self._stored(other)) for other in others}
@@ -73,27 +74,19 @@ def embedded_video(file: BinaryIO, name: str, version: Hashable) -> Video:
                 f"{name} cannot be read as a video: {error}. Download or record it again."
             ) from error
 
-    file.seek(0)
-    return (_RawVideo if _is_raw(file.read(_HEAD_BYTES)) else Video)(
-        file, name, version, read_index
-    )
+    return _EmbeddedVideo(file, name, version, read_index)
 
 
 def container_format(file: BinaryIO) -> str:
     """FFmpeg's name for it."""
     file.seek(0)
-    head = file.read(_HEAD_BYTES)
+    head = file.read(16)
     if head.startswith(matroska.MAGIC):
         return "matroska"
     if head[4:8] == b"ftyp":
         return "mp4"
-    if _is_raw(head):
+    if head.startswith(b"\0\0") and head.lstrip(b"\0").startswith(b"\1"):
         return "hevc"
     if not head:
         raise ValueError("it is empty")
     raise ValueError(f"it starts with {head[:8].hex(' ')}, unlike raw H.265, Matroska and MP4")
-
-
-def _is_raw(head: bytes) -> bool:
-    is_mp4 = head[4:8] == b"ftyp"  # The size of its first box may look like a start code.
-    return head.startswith(b"\0\0") and head.lstrip(b"\0").startswith(b"\1") and not is_mp4
