@@ -94,9 +94,9 @@ def lerobot_writer(target: Path, fps: int, features: dict, encoder: dict, queue:
 def add_frame_contenders(module: str, job: str, source: Path, target: Path) -> dict[str, list]:
     """Commands that call the module's `add_frames`."""
     setup = f"import sys; sys.path.append({str(Path(__file__).absolute().parent)!r})"
-    call = f"{setup}; from {module} import *; add_frames(*map(Path, sys.argv[1:]), {job!r}, {{}})"
+    call = f"{setup}; from {module} import *; add_frames(*map(Path, sys.argv[1:]), {job!r}"
     return {
-        name: [sys.executable, "-c", call.replace("{}", str(streams)), source, target]
+        name: [sys.executable, "-c", f"{call}, {streams})", source, target]
         for name, streams in (("add_frame, streaming", True), ("add_frame", False))
     }
 
